@@ -1,0 +1,1 @@
+"""The napari plugin: labelling, reviewing tracks and the live window."""

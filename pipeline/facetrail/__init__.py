@@ -1,0 +1,6 @@
+"""Track face landmarks in video with a boosted Active Shape Model."""
+
+import lazy_loader
+
+# The public names are listed in __init__.pyi and imported on first use, which keeps `facetrail --help` fast.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

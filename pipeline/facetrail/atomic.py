@@ -1,0 +1,25 @@
+"""Writing a file so that it is either whole or absent."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from facetrail.errors import FacetrailError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a hidden path beside `path` to write to. It takes the name of `path` only if the block succeeds."""
+    partial = path.with_name(f".{secrets.token_hex(6)}.partial")
+    try:
+        try:
+            yield partial
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise FacetrailError(f"{path}: cannot be written: {error.strerror or error}") from error

@@ -1,0 +1,1 @@
+"""Data only: schemes, faces, shape models, classifiers and the model file."""

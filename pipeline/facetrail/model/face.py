@@ -1,0 +1,36 @@
+"""One fitted face."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+Image = NDArray[np.uint8]  # (height, width) grey or (height, width, 3) RGB
+Points = NDArray[np.float64]  # (n, 2) x and y in pixels; the top left pixel's centre is 0, 0
+Box = tuple[float, float, float, float]  # x, y, width, height
+
+DOUBTFUL = 0.5  # a point or a face with a confidence below this is more likely wrong than right
+
+
+@dataclass(frozen=True, eq=False)
+class Face:
+    """`confidence` is the probability that this is a well-fitted face, and `point_confidence`, (n,),
+    that each point is visible and in its place. `measures` is filled by the measure stage; NaN is unknown.
+    """
+
+    points: Points
+    confidence: float
+    point_confidence: NDArray[np.float64]
+    id: int = 0
+    measures: dict[str, float] = field(default_factory=dict)
+
+
+def box_around(points: Points) -> Box:
+    """The square on the centre of the points' bounding box whose side is the mean of its width and height.
+
+    That side is what "size" means for a face everywhere. NaN points are ignored.
+    """
+    low, high = np.fmin.reduce(points), np.fmax.reduce(points)
+    (x, y), (width, height) = ((low + high) / 2).tolist(), (high - low).tolist()
+    side = (width + height) / 2
+    return x - side / 2, y - side / 2, side, side

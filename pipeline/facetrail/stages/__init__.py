@@ -1,0 +1,1 @@
+"""The dataflow: source -> track -> smooth -> measure -> sinks, and batches of it."""

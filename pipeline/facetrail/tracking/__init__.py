@@ -1,0 +1,1 @@
+"""Following faces through time, and measuring them."""

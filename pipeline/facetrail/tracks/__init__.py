@@ -1,0 +1,1 @@
+"""The track table and its file formats."""

@@ -1,0 +1,1 @@
+"""Video files, photos, cameras and encoding: the only package that knows PyAV."""

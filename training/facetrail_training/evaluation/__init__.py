@@ -1,0 +1,1 @@
+"""How far a model's points are from labelled ones."""

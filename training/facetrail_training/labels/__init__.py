@@ -1,0 +1,1 @@
+"""Labelled pictures: the store, the checks, and one module per file format."""

@@ -1,0 +1,50 @@
+"""Labels: points that a person placed or accepted, as opposed to a model's predictions."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facetrail.model.face import Box, Points
+from facetrail.model.scheme import Scheme
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledFace:
+    """`points` is NaN where unlabelled. `hidden`, (n,), marks points that are placed but covered."""
+
+    points: Points
+    hidden: NDArray[np.bool_]
+
+    @classmethod
+    def visible(cls, points: Points) -> "LabelledFace":
+        return cls(points, np.zeros(len(points), bool))
+
+    @property
+    def labelled(self) -> NDArray[np.bool_]:
+        return ~np.isnan(self.points[:, 0])
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledPicture:
+    path: Path
+    faces: tuple[LabelledFace, ...]
+    ignore: tuple[Box, ...] = ()  # faces without labels: neither examples nor background
+    exhaustive: bool = True  # every face is labelled or ignored, so the rest may serve as background
+    size: tuple[int, int] | None = None  # width and height, if known
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    scheme: Scheme
+    pictures: tuple[LabelledPicture, ...]
+
+    @property
+    def faces(self) -> list[LabelledFace]:
+        return [face for picture in self.pictures for face in picture.faces]
+
+    @property
+    def shapes(self) -> NDArray[np.float64]:
+        """Every face's points, (faces, n, 2)."""
+        return np.array([face.points for face in self.faces], float).reshape(-1, len(self.scheme), 2)

@@ -1,0 +1,85 @@
+"""Schemes for labels that say little about their points, and matching one scheme's points to another's."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from facetrail.errors import FacetrailError
+from facetrail.model.scheme import Indices, Scheme, face87
+from facetrail_training.labels.labelled import LabelledFace, Labels
+
+IBUG_POINTS = 68  # face87 starts with those of iBUG 300-W, in their usual order
+
+
+def numbered(count: int) -> list[str]:
+    return [str(index) for index in range(count)]
+
+
+def is_numbered(scheme: Scheme) -> bool:
+    return all(name.isdecimal() for name in scheme.points)
+
+
+def scheme_named(name: str, points: list[str], source: Path, curves: dict[str, Indices] | None = None) -> Scheme:
+    """The scheme of a file that gives only names. The names of a built-in scheme bring the rest of it."""
+    for known in (face87(), face68()):
+        if tuple(points) == known.points:
+            return known
+    return Scheme.from_dict({"name": name, "points": points, "curves": curves or {}}, source)
+
+
+def face68() -> Scheme:
+    """The iBUG points alone."""
+    full = face87()
+
+    def kept(indices: Indices) -> Indices:
+        return tuple(index for index in indices if index < IBUG_POINTS)
+
+    # A brow without its lower edge is an open curve.
+    curves = {name: kept(curve[:-1] if "brow" in name else curve) for name, curve in full.curves.items()}
+    return Scheme(
+        name="face68",
+        points=full.points[:IBUG_POINTS],
+        curves=curves,
+        mirror=kept(full.mirror),
+        anchors=full.anchors,
+        normaliser=full.normaliser,
+        levels=tuple(map(kept, full.levels)),
+        lids=full.lids,
+    )
+
+
+def starts_with_ibug(scheme: Scheme) -> bool:
+    return scheme.points[:IBUG_POINTS] == face87().points[:IBUG_POINTS]
+
+
+def conform(labels: Labels, scheme: Scheme, source: Path) -> Labels:
+    """The labels with the points of `scheme`, in its order; those that they lack are unlabelled."""
+    if labels.scheme.points == scheme.points:
+        return replace(labels, scheme=scheme)
+    origins = np.array(_origins(labels.scheme, scheme, source))
+    absent = origins < 0
+
+    def reordered(face: LabelledFace) -> LabelledFace:
+        return LabelledFace(np.where(absent[:, None], np.nan, face.points[origins]), face.hidden[origins] & ~absent)
+
+    return Labels(scheme, tuple(replace(each, faces=tuple(map(reordered, each.faces))) for each in labels.pictures))
+
+
+def _origins(given: Scheme, wanted: Scheme, source: Path) -> list[int]:
+    """For each wanted point, its index among the given ones, or -1."""
+    given_names, wanted_names = set(given.points), set(wanted.points)
+    has_names = not is_numbered(given) and not is_numbered(wanted)
+    if given_names == wanted_names or (has_names and (given_names < wanted_names or given_names > wanted_names)):
+        index_of = {name: index for index, name in enumerate(given.points)}
+        return [index_of.get(name, -1) for name in wanted.points]
+    is_ibug = len(given) == IBUG_POINTS and starts_with_ibug(wanted) and given_names.isdisjoint(wanted_names)
+    if is_ibug or (len(given) == len(wanted) and not has_names):
+        return [index if index < len(given) else -1 for index in range(len(wanted))]
+    if not has_names:
+        raise FacetrailError(f"{source}: has {len(given)} points a face, but scheme {wanted.name} has {len(wanted)}")
+    stranger = next(name for name in given.points if name not in wanted_names)
+    raise FacetrailError(
+        f"{source}: its point {stranger!r} is not among the {len(wanted)} of scheme {wanted.name}; "
+        "points are matched by name"
+    )

@@ -1,0 +1,36 @@
+"""How kernels are compiled: once, cached on disk, and without the GIL."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered so that they vectorise, but NaN keeps its meaning.
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on its first call. It checks no bounds: its callers must."""
+    try:
+        return cast(Function, numba.njit(function, cache=True, nogil=True, no_cfunc_wrapper=True, **OPTIONS))
+    except RuntimeError:  # neither the installation nor the user's cache folder can be written
+        return cast(Function, numba.njit(function, nogil=True, no_cfunc_wrapper=True, **OPTIONS))
+
+
+class _CompileNotice(event.Listener):
+    given = False
+
+    def on_start(self, event: Any) -> None:
+        if not self.given and event.data["dispatcher"].py_func.__module__.startswith("facetrail"):
+            self.given = True
+            logging.getLogger("facetrail").warning("Compiling for this processor; later runs will start at once.")
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

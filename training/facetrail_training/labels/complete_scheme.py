@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from facetrail.align.similarity import align_to, transform
 from facetrail.model.face import Points
+from facetrail.model.similarity import align_to, transform
 from facetrail_training.labels.labelled import Labels
 
 ANCHORS = 6

@@ -1,0 +1,130 @@
+"""A local file's video stream, decoded."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+
+from facetrail.errors import FacetrailError
+from facetrail.video.inputs import MAX_FRAME_PIXELS, too_large
+from facetrail.video.truncation import is_cut_short
+
+# Playlists open other files and addresses, and FFmpeg would render text files as video.
+NOT_VIDEO = {"hls", "dash", "concat", "imf", "sdp", "rtp", "rtsp", "sap", "tty", "bin", "xbin", "adf", "idf"}
+# Decoders pad each row before they compare with their limit.
+DECODER_LIMIT = {"max_pixels": str(MAX_FRAME_PIXELS + 2**20)}
+FALLBACK_RATE = 25.0
+
+
+def open_local(path: Path) -> InputContainer:
+    """Open a file so that neither its name nor its content can lead to another file or to the network."""
+    options = {
+        "protocol_whitelist": "file",
+        "format_whitelist": ",".join(av.formats_available - NOT_VIDEO),
+        "pattern_type": "none",
+    }
+    try:
+        return av.open(
+            f"file:{path.absolute()}", container_options=options, options=DECODER_LIMIT, metadata_errors="replace"
+        )
+    except av.FFmpegError as error:
+        with path.open("rb") as file:
+            if file.read(8).endswith(b"ftyp"):
+                raise FacetrailError(
+                    f"{path}: the video is damaged or cut short: its index is missing, so no frame can be read"
+                ) from error
+        raise FacetrailError(f"{path}: not a video or a photo, or damaged at its start") from error
+
+
+def video_stream(container: InputContainer, source: Path | str) -> av.VideoStream:
+    """The stream that a player would show, ready to decode."""
+    stills = Disposition.attached_pic | Disposition.timed_thumbnails
+    streams = [stream for stream in container.streams.video if not stream.disposition & stills]
+    if not streams:
+        content = "sound and cover art" if container.streams.video else "sound" if container.streams.audio else "data"
+        raise FacetrailError(f"{source}: has no video, only {content}")
+    if container.metadata.get("major_brand") in ("heic", "heix", "mif1"):  # FFmpeg would give one tile of it
+        raise FacetrailError(f"{source}: HEIC photos cannot be read; export it as JPEG")
+    best = container.streams.best("video")
+    stream = next((stream for stream in streams if stream is best), streams[0])
+    if stream.codec_context is None:
+        raise FacetrailError(f"{source}: there is no decoder for its video; convert it to H.264")
+    if stream.width * stream.height > MAX_FRAME_PIXELS:
+        raise too_large(source, MAX_FRAME_PIXELS)
+    stream.codec_context.options = dict(DECODER_LIMIT)
+    return stream
+
+
+def frame_rate(stream: av.VideoStream) -> float:
+    """The nominal rate. Where a file states none, FFmpeg reports the rate of its clock, 1000 or more."""
+    rates = (float(rate) for rate in (stream.average_rate, stream.guessed_rate) if rate)
+    return next((rate for rate in rates if 0 < rate < 1000), FALLBACK_RATE)
+
+
+class Decoder:
+    """Decodes what it can, as a player does, and notes in `lost_after` where it first could not."""
+
+    def __init__(self, path: Path) -> None:
+        self.container = open_local(path)
+        try:
+            self.stream = video_stream(self.container, path)
+        except FacetrailError:
+            self.container.close()
+            raise
+        self.stream.thread_type = "AUTO"
+        self.rate = frame_rate(self.stream)
+        self.cut_short = is_cut_short(path, self.container.format.name)
+        self.lost_after: int | None = None  # a count of frames
+        self._origin = (self.container.start_time or 0) / av.time_base
+        self._tick = float(self.stream.time_base or 0)
+
+    def close(self) -> None:
+        self.container.close()
+
+    def seconds(self, pts: int) -> float:
+        """A timestamp on the player's clock, which starts with the container."""
+        return pts * self._tick - self._origin
+
+    def duration(self, frame: av.VideoFrame) -> float:
+        stated = (frame.duration or 0) * self._tick
+        return stated if stated > 0.001 else 1 / self.rate
+
+    def frames(self, packets: Iterable[av.Packet] | None = None) -> Iterator[av.VideoFrame]:
+        count = 0
+        last = None
+        for packet in self._whole(self.container.demux(self.stream) if packets is None else packets):
+            try:
+                frames = self.stream.decode(packet)
+            except av.FFmpegError:
+                # A stream that was cut between key frames starts with packets that no player can show.
+                if count and self.lost_after is None:
+                    self.lost_after = count
+                continue
+            for last in frames:
+                count += 1
+                yield last
+        if last is not None and last.is_corrupt:
+            self.cut_short = True
+
+    def _whole(self, packets: Iterable[av.Packet]) -> Iterator[av.Packet | None]:
+        """The packets, less a torn last one, and then None, which drains the decoder.
+
+        An error that surfaced while draining would take the good frames still in the decoder with it.
+        """
+        suspect = None
+        try:
+            for packet in packets:
+                if not packet.size:  # a repeated frame in some formats, but the end to a decoder
+                    continue
+                if suspect is not None:
+                    yield suspect
+                suspect = packet if packet.is_corrupt else None
+                if suspect is None:
+                    yield packet
+        except av.FFmpegError:
+            self.cut_short = True
+        if suspect is not None:
+            self.cut_short = True
+        yield None

@@ -1,0 +1,84 @@
+"""The one reader of photos."""
+
+import os
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+
+from facetrail.errors import FacetrailError
+from facetrail.model.face import Image
+from facetrail.video.inputs import MAX_PHOTO_PIXELS, check_file, too_large
+
+# Pillow knows many more, some of which (EPS) start other programs.
+FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "GIF", "AVIF")
+_warning_filters = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class PhotoPicture:
+    """The `Picture` of an RGB array."""
+
+    pixels: Image
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.pixels.shape[1], self.pixels.shape[0]
+
+    def luma(self) -> Image:
+        import cv2
+
+        return np.asarray(cv2.cvtColor(self.pixels, cv2.COLOR_RGB2GRAY), np.uint8)
+
+    def rgb(self) -> Image:
+        return self.pixels.copy()
+
+
+def read_photo(path: str | os.PathLike[str], grey: bool = False) -> Image:
+    """(height, width, 3) RGB, or (height, width) if `grey`; upright by its EXIF orientation."""
+    mode = "L" if grey else "RGB"
+    with _opened(Path(path)) as photo:
+        photo.draft(mode, None)  # a JPEG's luma decodes without its colours
+        PIL.ImageOps.exif_transpose(photo, in_place=True)
+        if photo.mode.startswith(("I", "F")):
+            photo = _to_8_bits(photo)
+        elif photo.has_transparency_data:
+            photo = PIL.Image.alpha_composite(PIL.Image.new("RGBA", photo.size, "white"), photo.convert("RGBA"))
+        return np.array(photo if photo.mode == mode else photo.convert(mode))
+
+
+def is_animated(path: Path) -> bool:
+    with _opened(path) as photo:
+        # The further pictures in a JPEG or a TIFF are previews, depth maps or pages.
+        return photo.format in ("PNG", "GIF", "WEBP", "AVIF") and getattr(photo, "is_animated", False)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[PIL.Image.Image]:
+    check_file(path)
+    try:
+        with _warning_filters, warnings.catch_warnings(action="ignore"):  # Pillow warns below our own size limit
+            photo = PIL.Image.open(path, formats=FORMATS)
+        with photo:
+            if photo.width * photo.height > MAX_PHOTO_PIXELS:
+                raise too_large(path, MAX_PHOTO_PIXELS)
+            yield photo
+    except PIL.Image.DecompressionBombError as error:
+        raise too_large(path, MAX_PHOTO_PIXELS) from error
+    except PIL.UnidentifiedImageError as error:
+        raise FacetrailError(f"{path}: not a photo in a known format ({', '.join(FORMATS)})") from error
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError) as error:  # Pillow's for bad data
+        raise FacetrailError(f"{path}: the photo is damaged: {error}") from error
+
+
+def _to_8_bits(photo: PIL.Image.Image) -> PIL.Image.Image:
+    """Pillow would clip deep grey at 255. Cameras put 10 to 16 bits in such files, so scale by the bits in use."""
+    values = np.nan_to_num(np.asarray(photo, np.float32), posinf=0).clip(0)
+    white = 2.0 ** max(1, int(np.ceil(values.max())).bit_length()) - 1
+    return PIL.Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))

@@ -22,6 +22,7 @@ Indices = tuple[int, ...]
 
 PLACES = {"distance": 2, "height": 2, "angle": 3}  # the kinds of measure, and how many places each takes
 POSE = ("yaw", "pitch", "roll")
+FLATTEST = 0.002  # the least volume of rigid points' scatter, against a ball's, that still gives a pose
 OTHER_COLUMN = re.compile("|".join(["frame", "time", "face", "confidence", *POSE, r"(aligned_)?[xyc]_\d+"]))
 
 
@@ -211,8 +212,8 @@ def _check_measure_fields(scheme: Scheme) -> None:
 def _has_depth(points: Sequence[Sequence[float]]) -> bool:
     if len(points) < 4:
         return False
-    extents = np.linalg.svd(np.subtract(points, np.mean(points, axis=0)), compute_uv=False)
-    return bool(extents[2] > 0.02 * extents[0])
+    scatter = np.cov(np.transpose(points))
+    return bool(np.linalg.det(scatter) > 2 * FLATTEST * (np.trace(scatter) / 3) ** 3)
 
 
 def _list(value: Any, where: str, parse: Callable[[Any, str], Any], length: int | None = None) -> tuple[Any, ...]:

@@ -1,5 +1,6 @@
 """From a file's timestamps, which may be missing, repeated or out of order, to times that always advance."""
 
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
@@ -20,11 +21,12 @@ class Clock:
         self._duration = 0.0
         self._offset = 0.0
 
-    def tick(self, stamp: float | None, duration: float) -> float:
+    def tick(self, stamp: float | None, duration: float, room: float = math.inf) -> float:
+        """`room` is the longest step that leaves the coming frames their own stamps."""
         if self._time is None:
             time = max(stamp or 0.0, 0.0)
         elif stamp is None or stamp == self._stamp:
-            time = self._time + self._duration
+            time = self._time + min(self._duration, room)
         elif self._stamp is not None and stamp < self._stamp:  # the stamps start again, as in joined recordings
             time = self._time + self._duration
             self._offset = time - stamp
@@ -36,31 +38,46 @@ class Clock:
         return time
 
 
-def in_order(stamped: Iterable[tuple[T, float | None]]) -> Iterator[tuple[T, float | None]]:
-    """The same items, with stamps that are shuffled among neighbours sorted, and lone wild ones dropped."""
-    items: deque[T] = deque()
+def timed(stamped: Iterable[tuple[T, float | None, float]]) -> Iterator[tuple[T, float]]:
+    """Each item, given with its stamp and duration, with its time. Looking ahead mends more than a `Clock` can."""
+    clock = Clock()
+    items: deque[tuple[T, float]] = deque()
     stamps: deque[float | None] = deque()
-    previous = float("-inf")
+    previous, repeats = -math.inf, 0
 
-    def take() -> tuple[T, float | None]:
-        nonlocal previous
-        stamp = stamps.popleft()
-        if stamp is None:
-            return items.popleft(), None
-        following = stamps[0] if stamps else None
-        if following is not None and following > previous and not previous <= stamp <= following + NEAR:
-            return items.popleft(), None
-        for position in range(len(stamps)):
-            later = stamps[position]
-            if later is not None and max(previous, stamp - NEAR) < later < stamp:
-                stamp, stamps[position] = later, stamp
-        previous = stamp
-        return items.popleft(), stamp
+    def take() -> tuple[T, float]:
+        nonlocal previous, repeats
+        stamp, room = _next_stamp(stamps, previous), math.inf
+        if stamp is not None and stamp != previous:
+            previous, repeats = stamp, 0
+        else:
+            repeats += 1
+            for position, later in enumerate(stamps, 1):
+                if later is not None and later > previous:
+                    room = (later - previous) / (repeats + position)
+                    break
+        item, duration = items.popleft()
+        return item, clock.tick(stamp, duration, room)
 
-    for item, stamp in stamped:
-        items.append(item)
+    for item, stamp, duration in stamped:
+        items.append((item, duration))
         stamps.append(stamp)
         if len(items) > LOOK_AHEAD:
             yield take()
     while items:
         yield take()
+
+
+def _next_stamp(stamps: deque[float | None], previous: float) -> float | None:
+    """Take the first stamp, or swap it for an earlier one just behind it. A lone wild one counts as missing."""
+    stamp = stamps.popleft()
+    if stamp is None:
+        return None
+    following = stamps[0] if stamps else None
+    if following is not None and following > previous and not previous <= stamp <= following + NEAR:
+        return None
+    for position in range(len(stamps)):
+        later = stamps[position]
+        if later is not None and max(previous, stamp - NEAR) < later < stamp:
+            stamp, stamps[position] = later, stamp
+    return stamp

@@ -1,6 +1,8 @@
 """A local file's video stream, decoded."""
 
+import os
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 
 import av
@@ -16,6 +18,8 @@ NOT_VIDEO = {"hls", "dash", "concat", "imf", "sdp", "rtp", "rtsp", "sap", "tty",
 # Decoders pad each row before they compare with their limit.
 DECODER_LIMIT = {"max_pixels": str(MAX_FRAME_PIXELS + 2**20)}
 FALLBACK_RATE = 25.0
+MAX_REORDER = 16  # frames by which H.264 and HEVC may store a frame out of order
+MAX_THREADS = 8  # each holds frames of its own, and more would outrun the tracker anyway
 
 
 def open_local(path: Path) -> InputContainer:
@@ -66,7 +70,7 @@ def frame_rate(stream: av.VideoStream) -> float:
 class Decoder:
     """Decodes what it can, as a player does, and notes in `lost_after` where it first could not."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, threads: int = 0) -> None:
         self.container = open_local(path)
         try:
             self.stream = video_stream(self.container, path)
@@ -74,6 +78,7 @@ class Decoder:
             self.container.close()
             raise
         self.stream.thread_type = "AUTO"
+        self.stream.thread_count = threads or min(MAX_THREADS, (os.cpu_count() or 1) + 1)
         self.rate = frame_rate(self.stream)
         self.cut_short = is_cut_short(path, self.container.format.name)
         self.lost_after: int | None = None  # a count of frames
@@ -107,6 +112,22 @@ class Decoder:
                 yield last
         if last is not None and last.is_corrupt:
             self.cut_short = True
+
+    def frames_from(self, key_pts: int) -> Iterator[av.VideoFrame] | None:
+        """The frames from the key frame with this timestamp on, or None if the container cannot find it again."""
+        for early in (0, 1, 10):  # seconds; formats without an index land only near the time asked for
+            try:
+                self.container.seek(key_pts - round(early / self._tick), stream=self.stream)
+                packets = self.container.demux(self.stream)
+                key = next((p for p in packets if p.is_keyframe and p.pts is not None and p.pts >= key_pts), None)
+            except av.FFmpegError:
+                continue
+            if key is not None and key.pts == key_pts:
+                frames = self.frames(chain([key], packets))
+                # An open group of pictures starts with frames that belong before its key frame.
+                first = next((frame for frame in islice(frames, MAX_REORDER) if frame.pts == key_pts), None)
+                return chain([first], frames) if first is not None and first.key_frame else None
+        return None
 
     def _whole(self, packets: Iterable[av.Packet]) -> Iterator[av.Packet | None]:
         """The packets, less a torn last one, and then None, which drains the decoder.

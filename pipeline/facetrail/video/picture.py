@@ -58,6 +58,11 @@ class VideoPicture:
     decoded: av.VideoFrame
     layout: Layout
 
+    @classmethod
+    def of_rgb(cls, rgb: Image) -> "VideoPicture":
+        size = rgb.shape[1], rgb.shape[0]
+        return cls(av.VideoFrame.from_ndarray(rgb), Layout(False, False, False, 0, size, size, size))
+
     @property
     def size(self) -> tuple[int, int]:
         return self.layout.size
@@ -77,7 +82,7 @@ class VideoPicture:
 
     def rgb(self) -> Image:
         stored = np.asarray(self.decoded.to_ndarray(format="rgb24", threads=1), np.uint8)
-        return np.array(self._shown(stored, 0), order="C")
+        return np.require(self._shown(stored, 0), requirements="COW")
 
     def yuv(self) -> list[Image]:
         """Y, U and V in limited range, the last two at half size; possibly views of the decoder's memory."""
@@ -125,11 +130,9 @@ class VideoPicture:
 def plane_view(frame: av.VideoFrame, index: int, dtype: type = np.uint8) -> np.ndarray:
     """One plane of a frame, without a copy."""
     plane = frame.planes[index]
-    if plane.line_size < 0:  # stored bottom up, which a buffer cannot describe
-        frame = av.VideoFrame.from_ndarray(frame.to_ndarray(), frame.format.name)
-        return plane_view(frame, index, dtype)
-    strides = plane.line_size, np.dtype(dtype).itemsize
-    return np.ndarray((plane.height, plane.width), dtype, plane, strides=strides)  # type: ignore[call-overload]
+    strides = abs(plane.line_size), np.dtype(dtype).itemsize
+    rows: np.ndarray = np.ndarray((plane.height, plane.width), dtype, memoryview(plane), strides=strides)
+    return rows[::-1] if plane.line_size < 0 else rows
 
 
 def _shown_size(frame: av.VideoFrame, pixel_aspect: Fraction | None, transposed: bool) -> tuple[int, int]:

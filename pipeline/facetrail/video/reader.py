@@ -10,9 +10,10 @@ from typing import Self
 import av
 
 from facetrail.errors import FacetrailError
-from facetrail.video.clock import Clock, in_order
+from facetrail.video.clock import timed
 from facetrail.video.decoder import FALLBACK_RATE, Decoder
 from facetrail.video.frame import Frame
+from facetrail.video.index import KeyFrame, index_packets
 from facetrail.video.inputs import MAX_FRAME_PIXELS, MEDIA_SUFFIXES, PHOTO_SUFFIXES, check_file
 from facetrail.video.photo import PhotoPicture, is_animated, read_photo
 from facetrail.video.picture import Layout, VideoPicture
@@ -20,6 +21,7 @@ from facetrail.video.picture import Layout, VideoPicture
 __all__ = ["MEDIA_SUFFIXES", "PHOTO_SUFFIXES", "DamagedVideo", "Video"]
 
 ROUNDING = 1e-6  # seconds; a frame at exactly `start` is in, and one at exactly `end` is out
+WORTH_SEEKING = 2.0  # seconds; decoding up to an earlier start is quicker than indexing
 
 
 class DamagedVideo(FacetrailError):
@@ -27,10 +29,13 @@ class DamagedVideo(FacetrailError):
 
 
 class Video:
-    """A local video or photo. Bad input is refused here, before any frame is asked for."""
+    """A local video or photo. Bad input is refused here, before any frame is asked for.
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
+    `threads` is the number of decoding threads; 0 chooses by the number of cores.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], threads: int = 0) -> None:
+        self.path, self._threads = Path(path), threads
         check_file(self.path)
         self.is_photo = self.path.suffix.lower() in PHOTO_SUFFIXES and not is_animated(self.path)
         self.duration: float | None = None
@@ -38,14 +43,23 @@ class Video:
         self.rate = FALLBACK_RATE  # nominal, in frames a second
         self.span = (0.0, math.inf)  # the seconds that `frames` was last asked for
         self._decoder: Decoder | None = None
+        self._unread: Iterator[av.VideoFrame] | None = None
         if self.is_photo:
             self._photo = PhotoPicture(read_photo(self.path))
             self.size = self._photo.size
             return
-        decoder, self._unread = self._open()
+        decoder = self._reopen()
+        decoded = decoder.frames()
+        if (first := next(decoded, None)) is None:
+            self.close()
+            raise FacetrailError(
+                f"{self.path}: no frame can be decoded: the video is damaged, "
+                f"or its picture is over the limit of {MAX_FRAME_PIXELS // 10**6} megapixels"
+            )
+        self._unread = chain([first], decoded)
+        self._layout = Layout.of(first, decoder.stream)
         self.size, self.rate = self._layout.size, decoder.rate
-        if (decoder.container.duration or 0) > 0:
-            self.duration = (decoder.container.duration or 0) / av.time_base
+        self.duration = max(decoder.container.duration or 0, 0) / av.time_base or None
         self.estimated_frames = decoder.stream.frames or round((self.duration or 0) * self.rate) or None
 
     def __enter__(self) -> Self:
@@ -55,10 +69,9 @@ class Video:
         self.close()
 
     def close(self) -> None:
-        self._unread = None
         if self._decoder:
             self._decoder.close()
-            self._decoder = None
+        self._decoder = self._unread = None
 
     def frames(self, start: float | None = None, end: float | None = None) -> Iterator[Frame]:
         """The frames from `start` up to `end` seconds, numbered and timed as in the whole file."""
@@ -68,49 +81,52 @@ class Video:
         if self.is_photo:
             yield Frame(0, 0.0, self._photo)
             return
-        frame = None
-        for frame in self._from_start():
-            if frame.time >= end - ROUNDING:
-                self._check(frame, at_end=False)
-                return
+        key = None
+        if start > WORTH_SEEKING and (index := index_packets(self.path, until=start)):
+            key = index.key_before(int(index.times.searchsorted(start - ROUNDING)))
+        for frame in self.frames_from(key, end):
             if frame.time >= start - ROUNDING:
                 yield frame
-        assert frame is not None
-        self._check(frame, at_end=True)
-        if frame.time < start - ROUNDING:
-            raise FacetrailError(f"{self.path}: the start, {start:g} s, is after the last frame, at {frame.time:.2f} s")
-
-    def _open(self) -> tuple[Decoder, Iterator[av.VideoFrame] | None]:
-        self.close()
-        decoder = self._decoder = Decoder(self.path)
-        decoded = decoder.frames()
-        first = next(decoded, None)
-        if first is None:
-            self.close()
+        if self._last_time < start - ROUNDING:
             raise FacetrailError(
-                f"{self.path}: no frame can be decoded: the video is damaged, "
-                f"or its picture is over the limit of {MAX_FRAME_PIXELS // 10**6} megapixels"
+                f"{self.path}: the start, {start:g} s, is after the last frame, at {self._last_time:.2f} s"
             )
-        self._layout = Layout.of(first, decoder.stream)
-        return decoder, chain([first], decoded)
 
-    def _from_start(self) -> Iterator[Frame]:
-        decoder, decoded = (self._decoder, self._unread) if self._unread else self._open()
-        assert decoder and decoded
-        self._unread = None
-        clock, layout = Clock(), self._layout
-        stamped = ((frame, None if frame.pts is None else decoder.seconds(frame.pts)) for frame in decoded)
-        for index, (frame, stamp) in enumerate(in_order(stamped)):
+    def frames_from(self, key: KeyFrame | None, end: float = math.inf) -> Iterator[Frame]:
+        """The frames from a key frame on; from the first frame if there is none, or the file cannot find it."""
+        decoder, decoded, first_index = self._position(key)
+        layout = self._layout
+        stamped = (
+            (frame, None if frame.pts is None else decoder.seconds(frame.pts), decoder.duration(frame))
+            for frame in decoded
+        )
+        damage = None
+        for count, (frame, time) in enumerate(timed(stamped)):
+            index, self._last_time = first_index + count, time
+            if time >= end - ROUNDING:
+                break
+            if count + 1 == decoder.lost_after:
+                damage = f"damaged near frame {index}, at {time:.2f} s; frames are missing there"
             layout = layout.following(frame, decoder.stream)
-            time = clock.tick(stamp, decoder.duration(frame))
-            if decoder.lost_after is None or index < decoder.lost_after:
-                self._last_sound = index, time
             yield Frame(index, time, VideoPicture(frame, layout))
+        else:
+            if decoder.cut_short:
+                damage = f"the file is cut short after frame {index}, at {time:.2f} s"
+        if damage:
+            raise DamagedVideo(f"{self.path}: {damage}")
 
-    def _check(self, last: Frame, at_end: bool) -> None:
-        assert self._decoder
-        if at_end and self._decoder.cut_short:
-            raise DamagedVideo(f"{self.path}: the file is cut short after frame {last.index}, at {last.time:.2f} s")
-        if self._decoder.lost_after is not None and self._decoder.lost_after <= last.index + at_end:
-            index, time = self._last_sound
-            raise DamagedVideo(f"{self.path}: damaged near frame {index}, at {time:.2f} s; frames are missing there")
+    def _position(self, key: KeyFrame | None) -> tuple[Decoder, Iterator[av.VideoFrame], int]:
+        unread, self._unread = self._unread, None
+        if key and key.index:
+            decoder = self._decoder or self._reopen()
+            if decoded := decoder.frames_from(key.pts):
+                return decoder, decoded, key.index
+        elif unread and self._decoder:
+            return self._decoder, unread, 0
+        decoder = self._reopen()
+        return decoder, decoder.frames(), 0
+
+    def _reopen(self) -> Decoder:
+        self.close()
+        self._decoder = Decoder(self.path, self._threads)
+        return self._decoder

@@ -1,0 +1,80 @@
+"""Pictures into an H.264 stream, each at its own time."""
+
+import os
+from collections.abc import Sequence
+from fractions import Fraction
+
+import av
+import numpy as np
+from av.container import OutputContainer
+from av.video.reformatter import ColorRange
+
+from facetrail.model.face import Image
+from facetrail.video.decoder import MAX_THREADS
+from facetrail.video.frame import Picture
+from facetrail.video.picture import BLACK, VideoPicture, plane_view
+
+TICKS = 120_000  # a second; frames of 24, 25, 30, 50, 60 and their NTSC kin all last a whole number
+BT601 = 6  # AVCOL_SPC_SMPTE170M
+
+
+class Encoder:
+    """8-bit 4:2:0, which every player shows. That needs even sides, so an odd one gains a row or a column."""
+
+    def __init__(
+        self, container: OutputContainer, size: tuple[int, int], rate: float, options: dict[str, str], threads: int = 0
+    ) -> None:
+        self._container = container
+        self.stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
+        self.stream.width, self.stream.height = (side + side % 2 for side in size)
+        self.stream.time_base = self.stream.codec_context.time_base = Fraction(1, TICKS)
+        # With B-frames at an uneven rate, an MP4's duration comes out wrong and players drop its last frames.
+        self.stream.max_b_frames = 0
+        self.stream.thread_type = "AUTO"
+        self.stream.thread_count = threads or min(MAX_THREADS, (os.cpu_count() or 1) + 1)
+        self._pts = -1
+        self._duration = round(TICKS / rate)
+
+    def copy(self, picture: Picture) -> av.VideoFrame:
+        """A frame for `encode` that is the caller's to draw on."""
+        if not isinstance(picture, VideoPicture):
+            picture = VideoPicture.of_rgb(picture.rgb())
+        if not self.stream.codec_context.is_open:
+            self._take_colours(picture)
+        frame = av.VideoFrame(self.stream.width, self.stream.height)
+        for plane, source in zip(planes_of(frame), picture.yuv(), strict=True):
+            height, width = source.shape
+            plane[:height, :width] = source
+            plane[:height, width:] = source[:, -1:]
+            plane[height:] = plane[height - 1]
+        return frame
+
+    def blank(self, colour: Sequence[int] = BLACK) -> av.VideoFrame:
+        frame = av.VideoFrame(self.stream.width, self.stream.height)
+        for plane, value in zip(planes_of(frame), colour, strict=True):
+            plane[:] = np.uint8(value)
+        return frame
+
+    def encode(self, frame: av.VideoFrame, time: float) -> None:
+        frame.pts = self._pts = max(round(time * TICKS), self._pts + 1)
+        frame.time_base = Fraction(1, TICKS)
+        self._mux(self.stream.encode(frame))
+
+    def finish(self) -> None:
+        self._mux(self.stream.encode(None))
+
+    def _mux(self, packets: Sequence[av.Packet]) -> None:
+        for packet in packets:
+            packet.duration = self._duration  # only the last frame's counts: the others last until the next
+            self._container.mux(packet)
+
+    def _take_colours(self, picture: VideoPicture) -> None:
+        """Pixel values pass through unchanged, so the tags that say what they mean (BT.709, HDR) must too."""
+        source, context = picture.decoded, self.stream.codec_context
+        context.color_range = ColorRange.MPEG
+        context.colorspace = BT601 if picture.is_rgb else source.colorspace
+        context.color_primaries, context.color_trc = source.color_primaries, source.color_trc
+
+
+def planes_of(frame: av.VideoFrame) -> list[Image]:
+    return [plane_view(frame, index) for index in range(3)]

@@ -43,7 +43,7 @@ class PhotoPicture:
 def read_photo(path: str | os.PathLike[str], grey: bool = False) -> Image:
     """(height, width, 3) RGB, or (height, width) if `grey`; upright by its EXIF orientation."""
     mode = "L" if grey else "RGB"
-    with _opened(Path(path)) as photo:
+    with open_photo(Path(path)) as photo:
         photo.draft(mode, None)  # a JPEG's luma decodes without its colours
         PIL.ImageOps.exif_transpose(photo, in_place=True)
         if photo.mode.startswith(("I", "F")):
@@ -54,13 +54,13 @@ def read_photo(path: str | os.PathLike[str], grey: bool = False) -> Image:
 
 
 def is_animated(path: Path) -> bool:
-    with _opened(path) as photo:
+    with open_photo(path) as photo:
         # The further pictures in a JPEG or a TIFF are previews, depth maps or pages.
         return photo.format in ("PNG", "GIF", "WEBP", "AVIF") and getattr(photo, "is_animated", False)
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[PIL.Image.Image]:
+def open_photo(path: Path) -> Iterator[PIL.Image.Image]:
     check_file(path)
     try:
         with _warning_filters, warnings.catch_warnings(action="ignore"):  # Pillow warns below our own size limit

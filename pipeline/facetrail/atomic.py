@@ -9,6 +9,12 @@ from pathlib import Path
 from facetrail.errors import FacetrailError
 
 
+def sync(path: Path) -> None:
+    """Wait until a file is on the disk, so that a power cut cannot leave it empty under a finished name."""
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a hidden path beside `path` to write to. It takes the name of `path` only if the block succeeds."""
@@ -16,8 +22,7 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         try:
             yield partial
-            with partial.open("rb+") as file:
-                os.fsync(file.fileno())
+            sync(partial)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

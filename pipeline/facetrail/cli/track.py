@@ -1,0 +1,92 @@
+"""`facetrail track`"""
+
+import os
+from contextlib import closing
+from enum import StrEnum
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from facetrail.cli.messages import say
+from facetrail.cli.options import (
+    AnchorsOption,
+    MaxFacesOption,
+    MinFaceOption,
+    ModelOption,
+    SmoothOption,
+    parse_anchors,
+    parse_time,
+)
+from facetrail.cli.progress import BatchDisplay
+from facetrail.errors import FacetrailError
+from facetrail.tracks.formats import SUFFIXES
+
+Format = StrEnum("Format", list(SUFFIXES))  # type: ignore[misc]
+
+
+def track(
+    inputs: Annotated[list[str], typer.Argument(metavar="INPUT", help="Videos, photos, folders or quoted globs.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where the results go.")] = Path(),
+    formats: Annotated[
+        list[Format] | None,
+        typer.Option(
+            "--format", metavar="FORMAT", help=f"One of {', '.join(SUFFIXES)}; repeat it for several. [default: csv]"
+        ),
+    ] = None,
+    overlay: Annotated[bool, typer.Option("--overlay", help="Also write the video with the landmarks drawn.")] = False,
+    hide_picture: Annotated[
+        bool, typer.Option("--hide-picture", help="Write the overlay on a plain background, without sound.")
+    ] = False,
+    model: ModelOption = None,
+    max_faces: MaxFacesOption = None,
+    min_face: MinFaceOption = 36,
+    anchors: AnchorsOption = None,
+    smooth: SmoothOption = True,
+    start: Annotated[str | None, typer.Option(metavar="TIME", help="Start here, as in 90.5 or 1:30.5.")] = None,
+    end: Annotated[str | None, typer.Option(metavar="TIME", help="Stop before this time.")] = None,
+    aligned: Annotated[bool, typer.Option("--aligned", help="Add the points freed of head motion.")] = False,
+    jobs: Annotated[
+        int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Cores to use. [default: all]")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on the dask cluster with this scheduler.")
+    ] = None,
+) -> None:
+    """Track the faces in videos and photos.
+
+    Writes NAME.csv and NAME.json for each input. Running it again skips what is finished.
+    """
+    # Tracking multiplies only small matrices, for which BLAS's threads would spin on the decoder's cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from facetrail.stages.batch.clip import model_of
+    from facetrail.stages.batch.inputs import find_clips
+    from facetrail.stages.batch.job import Request
+    from facetrail.stages.batch.names import name_outputs
+    from facetrail.stages.batch.run import run_batch
+    from facetrail.stages.pipeline import Settings
+
+    settings = Settings(
+        max_faces, min_face, parse_anchors(anchors), smooth, parse_time(start), parse_time(end), aligned
+    )
+    loaded = model_of(model)
+    settings.tracker(loaded)  # options that the model refuses are reported once, not once per clip
+    if output.exists() and not output.is_dir():
+        raise FacetrailError(f"{output}: is a file, but -o names the folder for the results")
+    chosen = tuple(dict.fromkeys(map(str, formats or ["csv"])))
+    request = Request(model, loaded.digest, settings, chosen, overlay or hide_picture, hide_picture)
+    clips, failures = find_clips(inputs)
+
+    display = BatchDisplay(len(clips) + len(failures))
+    batch = run_batch(name_outputs(clips, output), request, cores=jobs, scheduler=scheduler, progress=display.advance)
+    try:
+        with display, closing(batch):
+            for outcome in chain(failures, batch):
+                display.finish(outcome)
+    except KeyboardInterrupt:
+        display.summarise()
+        say("facetrail: interrupted: run the same command again to do what is not finished")
+        raise
+    if not display.summarise():
+        raise typer.Exit(1)

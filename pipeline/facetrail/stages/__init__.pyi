@@ -1,0 +1,3 @@
+from .faces import smooth_faces as smooth_faces
+from .faces import track_faces as track_faces
+from .threads import ahead as ahead

@@ -11,7 +11,6 @@ from facetrail_training.labels.labelled import Labels
 
 ANCHORS = 6
 FEWEST_SEARCHED = (12, 24)  # at the two coarser levels: fewer points hold a shape too loosely, and save little time
-ENOUGH_SHAPES = 300  # for a mean that only has to say which points lie far apart
 
 
 def complete_scheme(labels: Labels) -> Labels:
@@ -40,8 +39,7 @@ def mean_shape(shapes: NDArray[np.float64]) -> Points:
     labelled = np.isfinite(shapes[..., 0])
     fullest = labelled.sum(axis=1).argmax()
     usable = shapes[(labelled & labelled[fullest]).sum(axis=1) >= 2]
-    sample = usable[:: max(1, len(usable) // ENOUGH_SHAPES)]
-    aligned = np.array([transform(align_to(shape, shapes[fullest]), shape) for shape in sample])
+    aligned = np.array([transform(align_to(shape, shapes[fullest]), shape) for shape in usable])
     return np.ma.masked_invalid(aligned.reshape(-1, *shapes.shape[1:])).mean(axis=0).filled(np.nan)
 
 

@@ -1,7 +1,7 @@
 """The XML of dlib and its labelling tool, imglab."""
 
 import json
-import re
+import logging
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
@@ -15,6 +15,9 @@ from facetrail.model.scheme import Scheme
 from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels
 from facetrail_training.labels.locate import locate_pictures, picture_name
 from facetrail_training.labels.naming import scheme_named
+from facetrail_training.labels.project import natural_order
+
+log = logging.getLogger(__name__)
 
 SCHEME_MARK = "facetrail scheme: "  # starts the data set's comment, which imglab keeps
 BOX_FIELDS = ("left", "top", "width", "height")
@@ -31,7 +34,8 @@ def read_dlib_xml(path: Path) -> Labels:
 
 def _labels(dataset: Element, path: Path) -> Labels:
     images = dataset.findall("images/image")
-    names = sorted({_name(part) for part in dataset.iterfind("images/image/box/part")}, key=_numeric_order)
+    # Part 2 comes before part 10 here, though not in dlib.
+    names = sorted(sorted({_name(part) for part in dataset.iterfind("images/image/box/part")}), key=natural_order)
     comment = (dataset.findtext("comment") or "").strip()
     if comment.startswith(SCHEME_MARK):
         scheme = Scheme.from_dict(json.loads(comment.removeprefix(SCHEME_MARK)), path)
@@ -39,7 +43,7 @@ def _labels(dataset: Element, path: Path) -> Labels:
         if stranger := next((name for name in names if name not in index_of), None):
             raise FacetrailError(f"{path}: part {stranger} is not in the scheme in its <comment>; delete one of them")
     elif names:
-        scheme = scheme_named(path.stem, names, path)
+        scheme = scheme_named((dataset.findtext("name") or "").strip() or path.stem, names, path)
         index_of = {name: index for index, name in enumerate(names)}
     else:
         raise FacetrailError(f"{path}: has no points; dlib XML holds them as dataset/images/image/box/part")
@@ -57,17 +61,18 @@ def _labels(dataset: Element, path: Path) -> Labels:
         pictures.append(
             LabelledPicture(picture, tuple(faces), tuple(ignore), bool(faces or ignore), size if all(size) else None)
         )
+    short = [each.path.name for each in pictures for face in each.faces if not face.labelled.all()]
+    if short and not comment.startswith(SCHEME_MARK):
+        log.warning(
+            f"{path}: {len(short)} box(es) have fewer than {len(scheme)} parts, the first in {short[0]}; "
+            "the absent parts count as unlabelled"
+        )
     return Labels(scheme, tuple(pictures))
 
 
 def _name(part: Element) -> str:
     name = part.attrib["name"].strip()
     return str(int(name)) if name.isdecimal() else name
-
-
-def _numeric_order(name: str) -> tuple[list[str | int], str]:
-    """Puts part 2 before part 10, which dlib itself does not."""
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d+)", name))], name
 
 
 def _face(box: Element, index_of: dict[str, int], where: str) -> LabelledFace:

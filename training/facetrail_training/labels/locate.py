@@ -55,3 +55,9 @@ def picture_name(picture: Path, folder: Path) -> str:
         return Path(os.path.relpath(target, folder.resolve())).as_posix()
     except ValueError:  # another drive
         return target.as_posix()
+
+
+def files_under(folder: Path, suffix: str) -> list[Path]:
+    """At any depth, without hidden ones, such as the `._NAME` that macOS leaves beside every file."""
+    found = (path for path in folder.rglob("*") if path.suffix.lower() == suffix and path.is_file())
+    return sorted(path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))

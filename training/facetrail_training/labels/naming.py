@@ -1,15 +1,17 @@
 """Schemes for labels that say little about their points, and matching one scheme's points to another's."""
 
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from facetrail.errors import FacetrailError
-from facetrail.model.scheme import Indices, Scheme, face87
+from facetrail.model.scheme import Indices, Scheme, face87, read_scheme
 from facetrail_training.labels.labelled import LabelledFace, Labels
 
 IBUG_POINTS = 68  # face87 starts with those of iBUG 300-W, in their usual order
+SYMMETRIC = 0.85  # a face turned well aside still reaches this, and other shapes of 68 points fall far short
 
 
 def numbered(count: int) -> list[str]:
@@ -22,12 +24,14 @@ def is_numbered(scheme: Scheme) -> bool:
 
 def scheme_named(name: str, points: list[str], source: Path, curves: dict[str, Indices] | None = None) -> Scheme:
     """The scheme of a file that gives only names. The names of a built-in scheme bring the rest of it."""
-    for known in (face87(), face68()):
-        if tuple(points) == known.points:
-            return known
+    if tuple(points[:IBUG_POINTS]) == face68().points:
+        for known in (face68(), face87()):
+            if tuple(points) == known.points:
+                return known
     return Scheme.from_dict({"name": name, "points": points, "curves": curves or {}}, source)
 
 
+@cache
 def face68() -> Scheme:
     """The iBUG points alone."""
     full = face87()
@@ -49,8 +53,27 @@ def face68() -> Scheme:
     )
 
 
+def load_scheme(name: str) -> Scheme:
+    """A built-in scheme by its name, or else the one in that file."""
+    built_in = {"face87": face87, "face68": face68}.get(name)
+    return built_in() if built_in else read_scheme(name)
+
+
 def starts_with_ibug(scheme: Scheme) -> bool:
-    return scheme.points[:IBUG_POINTS] == face87().points[:IBUG_POINTS]
+    return scheme.points[:IBUG_POINTS] == face68().points
+
+
+def recognise_ibug(labels: Labels) -> Scheme:
+    """face68 for 68 numbered points that are symmetric in just the way that iBUG's are, else the labels' own scheme."""
+    if len(labels.scheme) != IBUG_POINTS or not is_numbered(labels.scheme) or labels.scheme.mirror:
+        return labels.scheme
+    shapes = labels.shapes @ (1, 1j)
+    shapes = shapes[~np.isnan(shapes).any(axis=1)]
+    shapes -= shapes.mean(axis=1, keepdims=True)
+    # How well each shape's mirror image, with its points swapped, can be turned and scaled onto it.
+    overlaps = np.abs((shapes * shapes[:, face68().mirror]).sum(axis=1))
+    symmetric = overlaps > SYMMETRIC * (np.abs(shapes) ** 2).sum(axis=1)
+    return face68() if symmetric.sum() > len(shapes) / 2 else labels.scheme
 
 
 def conform(labels: Labels, scheme: Scheme, source: Path) -> Labels:

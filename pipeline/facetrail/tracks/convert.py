@@ -21,9 +21,14 @@ class _Disorder(Exception):
     """Rows that only the whole table can sort out."""
 
 
-def write_tracks(tracks: Tracks, path: str | Path, format: str | None = None, *, overwrite: bool = False) -> list[Path]:
-    """Save tracks, and return the files: for DeepLabCut there is one per id. The format defaults to the suffix's."""
-    return _save(tracks.to_stream(), Path(path), format, overwrite, tracks.source)
+def write_tracks(
+    tracks: Tracks, path: str | Path, format: str | None = None, *, overwrite: bool = False, keep: Path | None = None
+) -> list[Path]:
+    """Save tracks, and return the files: for DeepLabCut there is one per id, unless the only id is 0.
+
+    The format defaults to the suffix's. The file `keep` is not replaced even with `overwrite`.
+    """
+    return _save(tracks.to_stream(), Path(path), format, overwrite, tracks.source, keep)
 
 
 def convert_tracks(
@@ -60,9 +65,9 @@ def _timed(table: TableStream, fps: float | None) -> Iterator[Values]:
 
 
 def _save(
-    table: TableStream, path: Path, format: str | None, overwrite: bool, video: Path | None, keep: Path | None = None
+    table: TableStream, path: Path, format: str | None, overwrite: bool, video: Path | None, keep: Path | None
 ) -> list[Path]:
-    """Write out of sight, then give the files their names. `keep` is not replaced even with `overwrite`."""
+    """Write out of sight, then give the files their names."""
     format = format or path.suffix.lower().removeprefix(".")
     if format not in SUFFIXES:
         raise FacetrailError(f"{path}: name a track format with --to: {', '.join(SUFFIXES)}")
@@ -85,6 +90,8 @@ def _save(
         with tempfile.TemporaryDirectory(".partial", ".", path.parent) as hidden:
             made = write_table(replace(table, record=record), Path(hidden, path.name), format)
             targets = [path.with_name(file.name) for file in made]
+            if targets == [path.with_stem(f"{path.stem}.face0")]:  # a lone id 0 needs no name of its own
+                targets = [path]
             for file, target in zip(made, targets, strict=True):
                 check_free(target)
                 sync(file)

@@ -1,5 +1,7 @@
 """The track table as one matrix: the form in which every format reads and writes it, a block of rows at a time."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -48,20 +50,18 @@ class Columns:
     @classmethod
     def among(cls, names: Sequence[str]) -> "Columns":
         """The columns of a file that has these names, in whatever order."""
-        count = 0
-        while any(f"{axis}_{count}" in names for axis in "xyc"):
-            count += 1
-        required = cls(max(count, 1)).names
+        required = cls(max(1, len({name[2:] for name in names if re.fullmatch(r"[xyc]_\d+", name)}))).names
         positions(required, names)
         return cls(count, tuple(name for name in names if name and name not in required))
 
 
 def positions(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
     """Where each wanted column is in a file's header."""
+    counts, position = Counter(names), {name: index for index, name in enumerate(names)}
     for name in wanted:
-        if names.count(name) != 1:
+        if counts[name] != 1:
             raise FacetrailError(f"the column {name} is {'there twice' if name in names else 'missing'}")
-    return [names.index(name) for name in wanted]
+    return [position[name] for name in wanted]
 
 
 def check_rows(values: Values, columns: Columns) -> None:

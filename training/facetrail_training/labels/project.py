@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import shutil
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -49,6 +50,7 @@ class Project:
         read_versioned(folder / MARKER)
         self.scheme = read_scheme(folder / "scheme.json")
         self.model_path = self.folder / "model.npz"
+        self._writing = threading.RLock()
 
     @classmethod
     def create(cls, folder: Path, scheme: Scheme) -> "Project":
@@ -84,7 +86,16 @@ class Project:
             if not picture.exists() and pixels is not None:
                 with replacing(picture) as partial:
                     partial.write_bytes(cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes())
-        write_sheet(self._sheet_path(sheet.key), sheet, self.scheme)
+        with self._writing:
+            write_sheet(self._sheet_path(sheet.key), sheet, self.scheme)
+
+    def add(self, sheet: Sheet, pixels: Image | None = None) -> bool:
+        """Write a sheet unless the picture already has one, even from another thread. True if it was written."""
+        with self._writing:
+            if sheet.key in self:
+                return False
+            self.write(sheet, pixels)
+            return True
 
     def remove(self, sheet: Sheet) -> None:
         """Move a picture and its sheet to `removed/`, from where `write` takes the picture back."""

@@ -1,0 +1,31 @@
+"""`facetrail annotate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from facetrail.errors import FacetrailError, import_extra
+
+
+def annotate(
+    project: Annotated[Path, typer.Argument(help="The project's folder; it is made if it is new or empty.")],
+    media: Annotated[
+        list[Path] | None, typer.Argument(help="Photos, videos or folders to add, or a tracks file to review.")
+    ] = None,
+    scheme: Annotated[Path | None, typer.Option(help="A new project's landmarks; face87 by default.")] = None,
+) -> None:
+    """Label pictures in napari by correcting a fit."""
+    napari = import_extra("napari", "annotate")
+    from facetrail.model.scheme import read_scheme
+    from napari_facetrail.editing.document import open_project
+    from napari_facetrail.window.launch import launch, require_display
+
+    if project.is_file():
+        raise FacetrailError(f"{project}: is a file; name a project folder first, then the media")
+    for path in media or ():
+        if not path.exists():
+            raise FacetrailError(f"{path}: no such file or folder")
+    require_display()
+    launch(open_project(project, read_scheme(scheme) if scheme else None), media or [])
+    napari.run()

@@ -1,0 +1,102 @@
+"""Ranking accepted faces by how likely they are to hold a mistake."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facetrail.errors import FacetrailError
+from facetrail.model.face import Points, box_around
+from facetrail.model.scheme import Scheme
+from facetrail.model.shape import ShapeModel
+from facetrail.model.similarity import align_to, transform
+from facetrail_training.labels.project import Project
+from napari_facetrail.editing.fitter import mean_shape, shipped_model_for
+from napari_facetrail.editing.progress import Progress
+
+MODES = 20  # enough for pose and expression, too few to explain a slip of the hand
+FEWEST_FACES = 3  # among which one can stand out, without a shape model
+REFERENCE_FACES = 500
+LEAST_SPREAD = 0.01  # of a face's size: no person clicks more exactly
+SUSPECT = 4.0  # times a point's usual distance from its expected place
+SWAPPED = 0.6  # swapping must leave less than this share of the distance
+
+
+@dataclass(frozen=True)
+class Finding:
+    key: str
+    title: str
+    face: int
+    point: int
+    reason: str
+    score: float
+
+
+def check_labels(project: Project, progress: Progress) -> list[Finding]:
+    """Worst first. Never by the project's own model, which has learned the mistakes."""
+    keys, faces = project.keys(), []
+    for done, key in enumerate(keys):
+        progress("Reading labels", done, len(keys))
+        sheet = project.read(key)
+        faces += [
+            (sheet, index, face.points)
+            for index, face in enumerate(sheet.faces or ())
+            if face.accepted and box_around(face.points)[2] > 0
+        ]
+    model = shipped_model_for(project.scheme)
+    if len(faces) < (fewest := 1 if model else FEWEST_FACES):
+        raise FacetrailError(f"Too few faces are accepted to check them: it takes {fewest}.")
+    shapes = [points for *_, points in faces]
+    reference = model.shape if model else _median_shape(shapes[:REFERENCE_FACES])
+    distances = []
+    for done, points in enumerate(shapes):
+        progress("Comparing shapes", done, len(shapes))
+        distances.append(_distances(points, reference))
+    placed = ~np.isnan(np.array(shapes)[..., 0])
+    usual = np.ma.median(np.ma.masked_array(distances, ~placed), axis=0).filled(0)
+    # Among a few faces, a point's median distance may be the mistake itself.
+    usual = np.maximum(usual if len(faces) >= FEWEST_FACES else np.median(usual), LEAST_SPREAD)
+    findings = []
+    for (sheet, index, points), distance in zip(faces, distances, strict=True):
+        scores = distance / usual
+        if (score := float(scores.max())) > SUSPECT:
+            worst = int(scores.argmax())
+            reason = _reason(points, distance, worst, project.scheme, reference)
+            findings.append(Finding(sheet.key, sheet.title, index, worst, reason, score))
+    return sorted(findings, key=lambda finding: -finding.score)
+
+
+def _reason(
+    points: Points, distance: NDArray[np.float64], worst: int, scheme: Scheme, reference: ShapeModel | Points
+) -> str:
+    name = scheme.points[worst]
+    if scheme.mirror:
+        mirror = np.array(scheme.mirror)
+        trials = {"left and right are swapped": np.arange(len(scheme))}
+        trials |= {f"{part} is on the wrong side": np.array(curve) for part, curve in scheme.curves.items()}
+        trials[f"{name} and {scheme.points[mirror[worst]]} are swapped"] = np.array([worst])
+        remaining = {}
+        for reason, some in trials.items():
+            both, swapped = np.union1d(some, mirror[some]), points.copy()
+            swapped[both] = points[mirror[both]]
+            remaining[reason] = np.linalg.norm(_distances(swapped, reference))
+        best = min(remaining, key=remaining.__getitem__)
+        if remaining[best] < SWAPPED * np.linalg.norm(distance):
+            return best
+    return f"{name} is {distance[worst]:.0%} of the face's size from its expected place"
+
+
+def _distances(points: Points, reference: ShapeModel | Points) -> NDArray[np.float64]:
+    """From each point to the nearest plausible shape, in face sizes; 0 where not placed."""
+    mean = reference.mean if isinstance(reference, ShapeModel) else reference
+    expected = transform(align_to(mean, points), mean)
+    if isinstance(reference, ShapeModel):
+        for _ in range(3 if np.isnan(points).any() else 1):
+            expected = reference.project(np.where(np.isnan(points), expected, points), MODES)
+    return np.nan_to_num(np.linalg.norm(points - expected, axis=1) / box_around(points)[2])
+
+
+def _median_shape(shapes: list[Points]) -> Points:
+    mean = mean_shape(shapes)
+    aligned = np.ma.masked_invalid([transform(align_to(shape, mean), shape) for shape in shapes])
+    return np.asarray(np.ma.median(aligned, axis=0).filled(np.nan))

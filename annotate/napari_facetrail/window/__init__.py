@@ -1,0 +1,1 @@
+"""Layers, panels and keys: views of the document, which hold no labels of their own."""

@@ -1,0 +1,39 @@
+"""A napari window set up for labelling."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import napari
+from qtpy.QtWidgets import QApplication, QDockWidget
+
+from facetrail.errors import FacetrailError
+from facetrail_training.labels.project import Project
+from napari_facetrail.window import tasks
+from napari_facetrail.window.workbench import PLUGIN, Workbench, workbench_of
+
+
+def require_display() -> None:
+    """Without one, Qt aborts the process."""
+    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        raise FacetrailError("there is no display to open a window on: run this on a desktop, or use ssh -X")
+
+
+def launch(project: Project, media: Sequence[Path] = ()) -> Workbench:
+    viewer = napari.Viewer(title=f"{project.folder.name} - facetrail", show=False)
+    bench = workbench_of(viewer)
+    bench.show_panels()
+    viewer.show()
+    assert bench.window is not None
+    # The layers are only views here, so their panels give way. The Window menu brings them back.
+    for dock in bench.window.findChildren(QDockWidget):
+        if PLUGIN not in dock.windowTitle():
+            dock.hide()
+    QApplication.processEvents()  # the first zoom needs the canvas at its size
+    with bench.reporting():
+        bench.open(project)
+    if media:
+        with bench.reporting():
+            tasks.add(bench, media)
+    return bench

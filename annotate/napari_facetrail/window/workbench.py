@@ -1,0 +1,249 @@
+"""What one napari window has open, a project and perhaps tracks under review, and what its panels share."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import napari
+import numpy as np
+from napari.qt import get_qapp
+from napari.utils.notifications import show_error
+from numpy.typing import NDArray
+from qtpy.QtCore import QObject, Signal
+from qtpy.QtWidgets import QWidget
+
+from facetrail.errors import FacetrailError
+from facetrail.model.face import Face, Image
+from facetrail_training.labels.project import Project
+from napari_facetrail.editing.document import Document, open_project
+from napari_facetrail.editing.fitter import prediction
+from napari_facetrail.editing.progress import Cancelled, Progress
+from napari_facetrail.editing.review import Review
+from napari_facetrail.window import dialogs, zoom
+from napari_facetrail.window.canvas import Canvas
+from napari_facetrail.window.commands import COMMANDS, make_action
+from napari_facetrail.window.job import Job
+from napari_facetrail.window.mouse import on_press
+from napari_facetrail.window.scene import Scene
+
+PLUGIN = "facetrail"
+PROJECT_PANEL, FACE_PANEL, TIMELINE_PANEL = "Label pictures", "Face and keys", "Timeline"  # as in napari.yaml
+
+_benches: dict[int, "Workbench"] = {}
+
+
+def workbench_of(viewer: napari.Viewer) -> "Workbench":
+    # By hash, because napari hands each plugin widget its own proxy of the viewer.
+    if hash(viewer) not in _benches:
+        _benches[hash(viewer)] = Workbench(viewer)
+    return _benches[hash(viewer)]
+
+
+class Workbench(QObject):
+    """`message` is the outcome of the last action, and `is_problem` whether it failed."""
+
+    changed = Signal()
+    opened = Signal()
+    said = Signal()
+    checked = Signal(list)
+
+    def __init__(self, viewer: napari.Viewer) -> None:
+        super().__init__()
+        self.viewer = viewer
+        self.window: QWidget | None = None
+        self.document: Document | None = None
+        self.review: Review | None = None
+        self.scene: Scene | None = None
+        self.boxing = False
+        self.message, self.is_problem = "", False
+        self._sent: list[str] = []  # from the present review
+        self.job = Job(self)
+        self.canvas: Canvas = Canvas(viewer, self)
+        self.canvas.spoiled.connect(self._repair)
+        self.actions = {command.title: make_action(command, self) for command in COMMANDS}
+        viewer.mouse_drag_callbacks.append(partial(on_press, self))
+
+    def show_panels(self) -> None:
+        docks = [
+            self.viewer.window.add_plugin_dock_widget(PLUGIN, name)[0]
+            for name in (PROJECT_PANEL, FACE_PANEL, TIMELINE_PANEL)
+        ]
+        for dock in docks:
+            dock.show()
+        if self.window is None:
+            self.window = docks[0].parentWidget()
+            self.window.addActions(list(self.actions.values()))
+            self.window.destroyed.connect(self.close)
+            get_qapp().aboutToQuit.connect(self.close)
+
+    def close(self) -> None:
+        """Stop any work, and let another window have the project."""
+        if _benches.pop(hash(self.viewer), None):
+            self.job.close()
+            for each in (self.document, self.review):
+                if each:
+                    each.close()
+            self.deleteLater()
+
+    # Telling the person
+
+    def say(self, message: str, is_problem: bool = False) -> None:
+        self.message, self.is_problem = message, is_problem
+        timeline = self.viewer.window.dock_widgets.get(f"{TIMELINE_PANEL} ({PLUGIN})")
+        if is_problem and not (timeline and timeline.isVisible()):
+            show_error(message)
+        self.said.emit()
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Run an action, and show what is wrong if it fails."""
+        self.say("")
+        try:
+            yield
+        except Cancelled:
+            self.say("Cancelled.")
+        except FacetrailError as error:
+            self.say(str(error), is_problem=True)
+        self.changed.emit()
+
+    def in_background(self, title: str, work: Callable[[Progress], Any], then: Callable[[Any], None]) -> None:
+        def finish(future: Future[Any]) -> None:
+            with self.reporting():
+                if self.document:
+                    self.document.catalogue.rescan()  # even cancelled work may have added pictures
+                then(future.result())
+
+        self.job.start(title, work, finish)
+
+    # Projects and tracks
+
+    def open(self, project: Project) -> None:
+        self.show_panels()
+        if self.document and self.document.project.folder == project.folder:
+            return
+        self.job.require_idle()
+        previous, self.document = self.document, Document(project)
+        if previous:
+            previous.close()
+        self.document.changed.connect(self.refresh)
+        self.opened.emit()
+        self.refresh()
+        self.document.open_first_unlabelled()
+        if self.document.model_problem:
+            self.say(self.document.model_problem, is_problem=True)
+
+    def choose_project(self) -> None:
+        if folder := dialogs.choose_project(self.window):
+            self.open(open_project(folder))
+
+    def require_document(self) -> Document:
+        if self.document is None:
+            self.choose_project()
+        if self.document is None:
+            raise Cancelled
+        return self.document
+
+    def send_picture(self, image: Image, faces: Sequence[Face], title: str = "camera") -> None:
+        """Put an RGB picture and its fitted faces into the project, asking for one if none is open."""
+        with self.reporting():
+            document = self.require_document()
+            key = document.add_picture(image, faces, title)
+            if document.page is None:
+                document.open(key)
+            self.say(f"Sent to {document.project.folder.name}.")
+
+    def set_review(self, review: Review | None) -> None:
+        if self.review:
+            self.review.close()
+        if review:
+            self._sent = []
+        self.review, self.boxing = review, False
+        self.refresh()
+
+    def go_to(self, key: str) -> None:
+        if self.review:
+            self.set_review(None)
+        self.require_document().open(key)
+
+    def keep_frame(self) -> None:
+        review = self.review
+        document = self.require_document()
+        if review:
+            self._sent.append(document.add_frame(review.video, review.index, review.image, review.faces))
+            self.say(f"Frame {review.index} is in {document.project.folder.name}. Escape goes there.")
+        else:
+            document.keep_frame()
+
+    def start_box(self) -> None:
+        self.boxing = True
+
+    def escape(self) -> None:
+        if self.boxing:
+            self.boxing = False
+        elif self.review:
+            self.set_review(None)
+            if self.document and self._sent and self._sent[0] in self.document.project:
+                self.document.open(self._sent[0])
+        elif self.document:
+            self.document.select(self.document.face_index, None)
+
+    # Frames
+
+    @property
+    def reel(self) -> tuple[int, NDArray[np.float64]] | None:
+        """The current frame's number and every frame's time, if a video is at hand."""
+        if self.review:
+            return self.review.index, self.review.seeker.times
+        sheet = self.document.page.sheet if self.document and self.document.page else None
+        if self.document and sheet and sheet.video and sheet.frame is not None:
+            with suppress(FacetrailError):  # a stored frame is still there to label when its video is not
+                return sheet.frame, self.document.pages.seeker(sheet.video).times
+        return None
+
+    def go_to_frame(self, index: int) -> None:
+        if self.review:
+            self.review.go_to(int(np.clip(index, 0, len(self.review.seeker) - 1)))
+            self.refresh()
+        elif self.document and self.document.page and (video := self.document.page.sheet.video):
+            self.document.open_frame(video, int(np.clip(index, 0, len(self.document.pages.seeker(video)) - 1)))
+
+    def step_frame(self, step: int) -> None:
+        """On a photo, this steps through the pictures."""
+        if self.review:
+            self.go_to_frame(self.review.index + step)
+        elif self.document and self.document.page and self.document.page.sheet.frame is not None:
+            self.go_to_frame(self.document.page.sheet.frame + step)
+        elif self.document:
+            self.document.step(step)
+
+    def next_doubtful(self) -> None:
+        if self.review:
+            self.review.next_doubtful()
+            self.refresh()
+        else:
+            self.require_document().next_doubtful()
+
+    # The view
+
+    def refresh(self) -> None:
+        before, self.scene = self.scene, self._current_scene()
+        self.canvas.show(self.scene)
+        if self.scene:
+            zoom.follow(self.viewer, before, self.scene)
+        self.changed.emit()
+
+    def _repair(self) -> None:
+        if self.window and self.window.isVisible():  # a window that closes removes its layers too
+            self.canvas.rebuild()
+
+    def _current_scene(self) -> Scene | None:
+        if review := self.review:
+            return Scene(review, review.image, review.scheme, [prediction(face, "") for face in review.faces])
+        if (document := self.document) and (page := document.page):
+            face = document.face_index if page.faces else None
+            return Scene(
+                page.sheet.video or page.sheet.key, page.image, document.scheme, page.faces, face, document.point
+            )
+        return None

@@ -1,0 +1,111 @@
+"""Suggesting frames, checking labels, training and reviewing, without a window."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from facetrail.cli.app import build_app
+from facetrail.errors import FacetrailError
+from facetrail_training.labels.sheet import Sheet, SheetFace, Standing
+from napari_facetrail.editing.check import check_labels
+from napari_facetrail.editing.progress import Cancelled
+from napari_facetrail.editing.review import Review, VideoNotFound
+from napari_facetrail.editing.suggest import choose, suggest_frames
+from napari_facetrail.editing.training import train_project
+
+
+def silent(*_):
+    pass
+
+
+def accept_all(project, shapes):
+    for name, points in shapes.items():
+        project.write(Sheet(f"{name}.png", name, (SheetFace.at(points, Standing.ACCEPTED),)))
+
+
+def test_suggestions_are_the_doubtful_frame_and_one_of_each_look():
+    looks = np.repeat([[0.0], [10], [20], [30]], 10, axis=0) + np.linspace(0, 0.1, 40)[:, None]
+    doubts = np.full(40, 0.05)
+    doubts[12:16] = 0.7, 0.9, 0.8, 0.8
+    chosen = choose(looks, doubts, np.arange(40) == 0, 3)
+    assert chosen[0] == 13
+    assert sorted(index // 10 for index in chosen) == [1, 2, 3]
+
+
+def test_a_missed_face_is_suggested_but_not_an_empty_room():
+    doubts = np.array([0.1, np.nan, np.nan, np.nan, np.nan])
+    assert choose(np.arange(5.0)[:, None], doubts, np.zeros(5, bool), 5) == [1, 0]
+
+
+def test_suggested_frames_join_the_project_and_leave_its_labels(open_document, samples, monkeypatch):
+    monkeypatch.setattr("napari_facetrail.editing.suggest.CANDIDATES", 25)
+    document = open_document(samples / "moving.mp4")
+    document.accept()
+    video = document.page.sheet.video
+    assert suggest_frames(document.project, video, [0], document.fitter, silent) == 20
+    document.catalogue.rescan()
+    assert [state for _, state in document.catalogue.frames_of(video)] == ["done"] + ["new"] * 20
+
+
+def test_checking_ranks_swapped_sides_and_stray_points_and_passes_good_faces(portrait):
+    rng, good, mirror = np.random.default_rng(0), portrait.face.points, np.array(portrait.scheme.mirror)
+    shapes = {f"good{number}": good + rng.normal(0, 0.5, good.shape) for number in range(6)}
+    shapes["good0"][68:] = np.nan
+    shapes |= {"sides": good[mirror], "eyes": good.copy(), "stray": good.copy()}
+    shapes["eyes"][36:48] = good[mirror[36:48]]
+    shapes["stray"][30] += 0.3 * np.linalg.norm(good[36] - good[45])
+    accept_all(portrait.project, shapes)
+    findings = check_labels(portrait.project, silent)
+    reasons = {finding.title: finding.reason for finding in findings}
+    assert reasons.keys() == {"sides", "eyes", "stray"}
+    assert reasons["sides"] == "left and right are swapped"
+    assert reasons["eyes"].endswith("_eye is on the wrong side")
+    assert (findings[-1].title, findings[-1].point) == ("stray", 30)
+
+
+def test_checking_needs_no_model(kites):
+    rng, kite = np.random.default_rng(0), np.array([[100.0, 10], [70, 40], [100, 90], [130, 40]])
+    shapes = {f"good{number}": kite * (1 + number) + rng.normal(0, 0.5, kite.shape) for number in range(8)}
+    accept_all(kites.project, shapes | {"bad": kite[[0, 3, 2, 1]]})
+    assert [(f.title, f.reason) for f in check_labels(kites.project, silent)] == [("bad", "left and right are swapped")]
+
+
+def test_cancelled_training_leaves_the_model(portrait):
+    portrait.accept()
+    portrait.project.model_path.write_bytes(b"the model so far")
+
+    def cancel(step, *_):
+        if step != "Starting":
+            raise Cancelled
+
+    with pytest.raises(Cancelled):
+        train_project(portrait.project, cancel)
+    assert portrait.project.model_path.read_bytes() == b"the model so far"
+
+
+def test_training_passes_on_what_is_wrong_with_the_labels(portrait):
+    portrait.accept()
+    portrait.project.write(replace(portrait.page.sheet, picture="gone.png"))
+    with pytest.raises(FacetrailError, match=r"gone\.png"):
+        train_project(portrait.project, silent)
+
+
+def test_review_finds_the_video_the_gap_and_each_frames_face(samples, tmp_path):
+    build_app("track")(["track", str(samples / "leaving.mp4"), "-o", str(tmp_path)], standalone_mode=False)
+    review = Review(tmp_path / "leaving.csv")
+    assert (review.video, len(review.faces)) == (samples / "leaving.mp4", 1)
+    review.next_doubtful()
+    assert review.confidence[review.index] < 0.5 <= review.confidence[review.index - 1]
+    review.go_to(int(review.confidence.argmin()))
+    assert review.faces == []
+    review.close()
+    (tmp_path / "leaving.json").unlink()
+    with pytest.raises(VideoNotFound, match=r"leaving\.csv"):
+        Review(tmp_path / "leaving.csv")
+
+
+def test_review_refuses_tracks_that_outlast_the_video(samples, tmp_path):
+    (tmp_path / "long.csv").write_text("frame,time,face,confidence,x_0,y_0,c_0\n9999,333.3,0,1,5,5,1\n")
+    with pytest.raises(FacetrailError, match="up to frame 9999"):
+        Review(tmp_path / "long.csv", samples / "moving.mp4")

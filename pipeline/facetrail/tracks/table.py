@@ -50,9 +50,9 @@ class Columns:
     @classmethod
     def among(cls, names: Sequence[str]) -> "Columns":
         """The columns of a file that has these names, in whatever order."""
-        required = cls(max(1, len({name[2:] for name in names if re.fullmatch(r"[xyc]_\d+", name)}))).names
-        positions(required, names)
-        return cls(count, tuple(name for name in names if name and name not in required))
+        count = max(1, len({name[2:] for name in names if re.fullmatch(r"[xyc]_\d+", name)}))
+        required = set(positions(cls(count).names, names))
+        return cls(count, tuple(name for index, name in enumerate(names) if name and index not in required))
 
 
 def positions(wanted: Sequence[str], names: Sequence[str]) -> list[int]:

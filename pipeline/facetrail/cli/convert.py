@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from facetrail.cli.messages import say
+from facetrail.cli.options import AlignedOption, EventsOption, ReportOption, SchemeOption
 from facetrail.errors import FacetrailError
 
 
@@ -24,18 +25,43 @@ def convert(
     fps: Annotated[
         float | None, typer.Option(min=0.001, help="Frames a second, for tracks without times, as DeepLabCut's are.")
     ] = None,
+    drop: Annotated[list[str] | None, typer.Option(metavar="ID,...", help="Leave these ids out.")] = None,
+    merge: Annotated[
+        list[str] | None, typer.Option(metavar="ID,ID,...", help="Give these ids the first one's; repeat per person.")
+    ] = None,
+    rename: Annotated[
+        list[str] | None, typer.Option(metavar="OLD=NEW,...", help="Give ids other numbers, after merging.")
+    ] = None,
+    smooth: Annotated[bool, typer.Option("--smooth", help="Smooth raw tracks, and measure them again.")] = False,
+    measure: Annotated[bool, typer.Option("--measure", help="Work out the measures from the points again.")] = False,
+    aligned: AlignedOption = False,
+    scheme: SchemeOption = None,
+    events: EventsOption = False,
+    report: ReportOption = False,
+    hide_picture: Annotated[bool, typer.Option("--hide-picture", help="Keep thumbnails out of the report.")] = False,
 ) -> None:
-    """Convert between track formats, or between label formats."""
+    """Convert between track formats, or between label formats. Edit, smooth and measure tracks on the way."""
     from facetrail.tracks.convert import convert_tracks
     from facetrail.tracks.files import is_tracks
 
     if not source.exists():
         raise FacetrailError(f"{source}: no such file or folder")
-    if not is_tracks(source):
+    revising = any([drop, merge, rename, smooth, measure, aligned, scheme, events, report])
+    if not revising and not is_tracks(source):
         labels = importlib.import_module("facetrail_training.labels.convert")
         if labels.is_labels(source):
             for note in labels.convert_labels(source, destination, to):
                 say(note)
             return
-    for path in convert_tracks(source, destination, to, overwrite=overwrite, fps=fps):
+    if revising:
+        from facetrail.cli.revision import Revision
+        from facetrail.model.scheme import read_scheme
+        from facetrail.stages.summaries import Summaries
+
+        measured, summaries = read_scheme(scheme) if scheme else None, Summaries(events, report, hide_picture)
+        revision = Revision(drop or (), merge or (), rename or (), smooth, measure, aligned, measured, summaries)
+        made = revision.convert(source, destination, to, overwrite, fps)
+    else:
+        made = convert_tracks(source, destination, to, overwrite=overwrite, fps=fps)
+    for path in made:
         say(f"{source} -> {path}")

@@ -1,4 +1,4 @@
-"""The tracking options that `track` and `live` share."""
+"""The options that several commands share."""
 
 import math
 import re
@@ -29,6 +29,12 @@ AnchorsOption = Annotated[
     ),
 ]
 SmoothOption = Annotated[bool, typer.Option("--smooth/--no-smooth", help="Smooth the points, or give the raw fit.")]
+AlignedOption = Annotated[bool, typer.Option("--aligned", help="Add the points freed of head motion.")]
+SchemeOption = Annotated[
+    Path | None, typer.Option("--scheme", metavar="FILE", help="Add the measures that this scheme declares.")
+]
+EventsOption = Annotated[bool, typer.Option("--events", help="Also write the blinks, and each id's observed time.")]
+ReportOption = Annotated[bool, typer.Option("--report", help="Also write a page with each id's picture and plots.")]
 
 
 def parse_anchors(text: str | None) -> tuple[tuple[float, float], ...] | None:

@@ -11,10 +11,14 @@ import typer
 
 from facetrail.cli.messages import say
 from facetrail.cli.options import (
+    AlignedOption,
     AnchorsOption,
+    EventsOption,
     MaxFacesOption,
     MinFaceOption,
     ModelOption,
+    ReportOption,
+    SchemeOption,
     SmoothOption,
     parse_anchors,
     parse_time,
@@ -37,7 +41,7 @@ def track(
     ] = None,
     overlay: Annotated[bool, typer.Option("--overlay", help="Also write the video with the landmarks drawn.")] = False,
     hide_picture: Annotated[
-        bool, typer.Option("--hide-picture", help="Write the overlay on a plain background, without sound.")
+        bool, typer.Option("--hide-picture", help="Keep picture and sound out of the overlay and the report.")
     ] = False,
     model: ModelOption = None,
     max_faces: MaxFacesOption = None,
@@ -46,7 +50,10 @@ def track(
     smooth: SmoothOption = True,
     start: Annotated[str | None, typer.Option(metavar="TIME", help="Start here, as in 90.5 or 1:30.5.")] = None,
     end: Annotated[str | None, typer.Option(metavar="TIME", help="Stop before this time.")] = None,
-    aligned: Annotated[bool, typer.Option("--aligned", help="Add the points freed of head motion.")] = False,
+    aligned: AlignedOption = False,
+    scheme: SchemeOption = None,
+    events: EventsOption = False,
+    report: ReportOption = False,
     jobs: Annotated[
         int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Cores to use. [default: all]")
     ] = None,
@@ -60,22 +67,28 @@ def track(
     """
     # Tracking multiplies only small matrices, for which BLAS's threads would spin on the decoder's cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from facetrail.model.scheme import read_scheme
     from facetrail.stages.batch.clip import model_of
     from facetrail.stages.batch.inputs import find_clips
     from facetrail.stages.batch.job import Request
     from facetrail.stages.batch.names import name_outputs
     from facetrail.stages.batch.run import run_batch
     from facetrail.stages.pipeline import Settings
+    from facetrail.stages.summaries import Summaries
 
+    measured = read_scheme(scheme) if scheme else None
     settings = Settings(
-        max_faces, min_face, parse_anchors(anchors), smooth, parse_time(start), parse_time(end), aligned
+        max_faces, min_face, parse_anchors(anchors), smooth, parse_time(start), parse_time(end), aligned, measured
     )
     loaded = model_of(model)
     settings.tracker(loaded)  # options that the model refuses are reported once, not once per clip
+    summaries = Summaries(events, report, hide_picture)
+    summaries.check(settings.scheme_for(loaded))
     if output.exists() and not output.is_dir():
         raise FacetrailError(f"{output}: is a file, but -o names the folder for the results")
     chosen = tuple(dict.fromkeys(map(str, formats or ["csv"])))
-    request = Request(model, loaded.digest, settings, chosen, overlay or hide_picture, hide_picture)
+    overlay = overlay or (hide_picture and not report)
+    request = Request(model, loaded.digest, settings, chosen, overlay, hide_picture, summaries)
     clips, failures = find_clips(inputs)
 
     display = BatchDisplay(len(clips) + len(failures))

@@ -23,7 +23,8 @@ Indices = tuple[int, ...]
 PLACES = {"distance": 2, "height": 2, "angle": 3}  # the kinds of measure, and how many places each takes
 POSE = ("yaw", "pitch", "roll")
 FLATTEST = 0.002  # the least volume of rigid points' scatter, against a ball's, that still gives a pose
-OTHER_COLUMN = re.compile("|".join(["frame", "time", "face", "confidence", *POSE, r"(aligned_)?[xyc]_\d+"]))
+ALIGNED = re.compile(r"aligned_[xy]_\d+")
+OTHER_COLUMN = re.compile("|".join(["frame", "time", "face", "confidence", r"[xyc]_\d+", *POSE, ALIGNED.pattern]))
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,18 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
+def _extended(content: dict[str, Any]) -> dict[str, Any]:
+    """The shipped scheme with these fields in place of its own, but with curves and measures added to its own."""
+    own = dict(content)
+    _require(own.pop("extends") == "face87", 'extends: only "face87" can be extended')
+    base = face87().to_dict()
+    added = {key: base[key] | own[key] for key in ("curves", "measures") if isinstance(own.get(key), dict)}
+    return base | own | added
+
+
 def _parse(content: Any) -> Scheme:
+    if isinstance(content, dict) and "extends" in content:
+        content = _extended(content)
     _require(isinstance(content, dict) and "points" in content, 'not a scheme: expected {"points": [names], ...}')
     given = {key: value for key, value in content.items() if value is not None}
     version = given.get("version", VERSION)

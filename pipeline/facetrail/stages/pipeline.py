@@ -2,7 +2,7 @@
 
 from collections.abc import Generator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from facetrail.align.model import Model, load_model
 from facetrail.errors import FacetrailError
+from facetrail.model.scheme import Scheme, read_scheme
 from facetrail.stages.faces import smooth_faces, track_faces
 from facetrail.stages.measure import measure_faces
 from facetrail.stages.threads import ahead
@@ -31,10 +32,18 @@ class Settings:
     start: float | None = None
     end: float | None = None
     aligned: bool = False
+    scheme: Scheme | None = None  # to measure by, in place of the model's
 
     def __post_init__(self) -> None:
         if self.end is not None and self.end <= (self.start or 0):
             raise FacetrailError(f"the end, {self.end:g} s, must come after the start, {self.start or 0:g} s")
+
+    def scheme_for(self, model: Model) -> Scheme:
+        if self.scheme is None:
+            return model.scheme
+        if self.scheme.points != model.scheme.points:
+            raise FacetrailError(f"scheme {self.scheme.name!r}: its points must be the model's, in the same order")
+        return replace(self.scheme, normaliser=self.scheme.normaliser or model.scheme.normaliser)
 
     def tracker(self, model: Model) -> Tracker:
         """Its own filter lags, so it is off: a file's frames are smoothed by a later stage, which looks ahead."""
@@ -52,7 +61,7 @@ def tracked_frames(
         frames = track_faces(source, tracker, keep_pictures)
         if settings.smooth:
             frames = smooth_faces(frames)
-        yield from measure_faces(frames, model.scheme, settings.aligned)
+        yield from measure_faces(frames, settings.scheme_for(model), settings.aligned)
 
 
 def track(
@@ -66,13 +75,15 @@ def track(
     start: float | None = None,
     end: float | None = None,
     aligned: bool = False,
+    scheme: Scheme | str | Path | None = None,
 ) -> Generator[Frame, None, None]:
     """Yield each frame of a video or photo, with its faces. The options are those of `facetrail track`.
 
     A file that cannot be opened raises FacetrailError at once; a damaged one, after its last good frame.
     Frames hold their pictures, so keep `frame.faces` rather than the frames of a long video.
     """
-    settings = Settings(max_faces, min_face, anchors, smooth, start, end, aligned)
+    scheme = read_scheme(scheme) if isinstance(scheme, str | Path) else scheme
+    settings = Settings(max_faces, min_face, anchors, smooth, start, end, aligned, scheme)
     loaded = model if isinstance(model, Model) else load_model(model)
     video = Video(path)
 

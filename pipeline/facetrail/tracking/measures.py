@@ -39,12 +39,13 @@ class Gauge:
         self._places = _tabulate_places(scheme)
 
     def __call__(self, face: Face) -> dict[str, float]:
-        if face.confidence < DOUBTFUL:
-            return dict.fromkeys(self.names, math.nan)
-        return dict(zip(self.names, self.values(face.points, face.point_confidence).tolist(), strict=True))
+        values = self.values(face.points, face.point_confidence, face.confidence)
+        return dict(zip(self.names, values.tolist(), strict=True))
 
-    def values(self, points: Points, confidence: Array) -> Array:
+    def values(self, points: Points, confidence: Array, face_confidence: float = 1.0) -> Array:
         """One value for each of `names`."""
+        if face_confidence < DOUBTFUL:
+            return np.full(len(self.names), np.nan)
         points, confidence = np.ascontiguousarray(points, float), np.ascontiguousarray(confidence, float)
         if points.shape != (self._count, 2) or confidence.shape != (self._count,):
             raise FacetrailError(f"a face has {len(points)} points, but the scheme to measure it by has {self._count}")
@@ -83,7 +84,7 @@ def _measure(
     missing = present = 0
     for i in range(len(points)):
         # A confidence of NaN is one that an imported file did not state.
-        sure = not confidence[i] < DOUBTFUL and math.isfinite(points[i, 0] + points[i, 1])
+        sure = not confidence[i] < DOUBTFUL and abs(points[i, 0]) + abs(points[i, 1]) < math.inf
         trust[i] = LEAST_WEIGHT + (confidence[i] if confidence[i] < 1 else 1.0) - DOUBTFUL if sure else 0.0
         weights[i] = trust[i] if rigid[i] else 0.0
         present, missing = present + (rigid[i] and sure), missing + (rigid[i] and not sure)

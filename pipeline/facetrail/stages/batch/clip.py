@@ -16,6 +16,7 @@ from facetrail.stages.pipeline import tracked_frames
 from facetrail.stages.threads import ahead
 from facetrail.tracks.formats import SUFFIXES
 from facetrail.tracks.record import Record, Source
+from facetrail.tracks.stream import TableStream
 from facetrail.tracks.writer import TrackWriter
 from facetrail.video.frame import Frame
 from facetrail.video.reader import DamagedVideo, Video
@@ -58,13 +59,14 @@ def _track_clip(job: Job, request: Request, threads: int, progress: Progress | N
     with ExitStack() as stack:
         with Video(job.source, threads=threads) as video:
             record = Record(
-                scheme=model.scheme,
+                scheme=request.settings.scheme_for(model),
                 source=Source.of(job.source, job.stem.parent),
                 model={"name": str(request.model or "face87"), "digest": model.digest},
                 settings=request.recorded_settings,
             )
             overlay_name = job.output(".overlay.png" if video.is_photo else ".overlay.mp4").name
             names = [job.output(SUFFIXES[format]).name for format in request.formats if format != "deeplabcut"]
+            names += [job.output(suffix).name for suffix in request.summaries.products]
             check_replaceable(job, names + [overlay_name] * request.overlay)  # now, not after hours of work
 
             folder = stack.enter_context(staging(job))
@@ -75,6 +77,8 @@ def _track_clip(job: Job, request: Request, threads: int, progress: Progress | N
         made = {overlay: request.overlay_product} if request.overlay else {}
         for format in request.formats:
             made |= dict.fromkeys(_convert(table, folder / job.output(SUFFIXES[format]).name, format, record), format)
+        if request.summaries.products:
+            made |= request.summaries.write(_reopen(table, record), folder / job.stem.name, job.source)
         record = publish(job, record, made, folder)
     return outcome_of(job, request, record)
 
@@ -95,7 +99,7 @@ def _stream(
     count, with_face, damage, due = 0, 0, None, 0.0
     # Left in reverse order, so each thread has stopped before what it uses is closed.
     with ExitStack() as stack:
-        columns = measure_names(model.scheme, request.settings.aligned)
+        columns = measure_names(request.settings.scheme_for(model), request.settings.aligned)
         writer = stack.enter_context(TrackWriter(table, model.scheme, columns))
         painter = None
         if request.overlay:
@@ -135,6 +139,12 @@ def _written(frames: Iterable[Frame], writer: TrackWriter) -> Iterator[Frame]:
 def _convert(table: Path, path: Path, format: str, record: Record) -> list[Path]:
     if format == "csv":
         return [table]
-    from facetrail.tracks.files import open_table, write_table  # a run that writes only CSV never imports Arrow
+    from facetrail.tracks.files import write_table
 
-    return write_table(replace(open_table(table), record=record), path, format)
+    return write_table(_reopen(table, record), path, format)
+
+
+def _reopen(table: Path, record: Record) -> TableStream:
+    from facetrail.tracks.files import open_table  # a run that writes only CSV never imports Arrow
+
+    return replace(open_table(table), record=record)

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from facetrail.stages.pipeline import Settings
+from facetrail.stages.summaries import Summaries
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Request:
     formats: tuple[str, ...] = ("csv",)
     overlay: bool = False
     hide_picture: bool = False
+    summaries: Summaries = field(default_factory=Summaries)
 
     @property
     def overlay_product(self) -> str:
@@ -27,7 +29,7 @@ class Request:
     @property
     def products(self) -> set[str]:
         """The kinds of output, as the record names them."""
-        return {*self.formats, *[self.overlay_product] * self.overlay}
+        return {*self.formats, *[self.overlay_product] * self.overlay, *self.summaries.products.values()}
 
     @property
     def recorded_settings(self) -> dict[str, Any]:

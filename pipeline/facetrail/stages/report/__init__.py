@@ -1,0 +1,1 @@
+"""The page of `--report`: who is in a clip, when, and what their faces do."""

@@ -12,6 +12,9 @@ contributions:
     - id: facetrail.timeline_panel
       title: Timeline
       python_name: napari_facetrail.window.timeline:TimelinePanel
+    - id: facetrail.camera_panel
+      title: Camera
+      python_name: napari_facetrail.live.camera_panel:CameraPanel
     - id: facetrail.read_project
       title: Open a facetrail project
       python_name: napari_facetrail.readers:project_reader
@@ -31,6 +34,9 @@ contributions:
     - command: facetrail.timeline_panel
       display_name: Timeline
       default_dock_area: bottom
+    - command: facetrail.camera_panel
+      display_name: Camera
+      default_dock_area: right
   readers:
     - command: facetrail.read_project
       filename_patterns: ["*facetrail-project.json"]

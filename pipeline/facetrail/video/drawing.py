@@ -55,6 +55,10 @@ class Painter:
         spans = [(*span, colour) for colour, curve in enumerate(scheme.curves.values(), 3) for span in _spans(curve)]
         self._spans = np.array(spans, np.int64).reshape(-1, 5)
 
+    def warm_up(self) -> None:
+        """Load the kernels now, not when the first face appears."""
+        self.draw_rgb(np.zeros((2, 2, 3), np.uint8), [Face(np.zeros((self._points, 2)), 1, np.ones(self._points))])
+
     def draw_rgb(self, rgb: Image, faces: Iterable[Face]) -> None:
         self._draw([rgb[..., channel] for channel in range(3)], self._rgb, (1.0, 1.0, 1.0), faces)
 
@@ -62,7 +66,9 @@ class Painter:
         """`planes` are Y, U and V in limited range, the last two at half size."""
         self._draw(planes, self._yuv, (1.0, 0.5, 0.5), faces)
 
-    def _draw(self, planes: Sequence[Image], values: np.ndarray, scales: Sequence[float], faces: Iterable[Face]) -> None:
+    def _draw(
+        self, planes: Sequence[Image], values: np.ndarray, scales: Sequence[float], faces: Iterable[Face]
+    ) -> None:
         for face in faces:
             if face.points.shape != (self._points, 2):
                 raise ValueError(f"expected {self._points} points, as in the scheme, not {face.points.shape}")

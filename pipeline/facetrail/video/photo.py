@@ -63,9 +63,9 @@ def is_animated(path: Path) -> bool:
 def open_photo(path: Path) -> Iterator[PIL.Image.Image]:
     check_file(path)
     try:
-        with _warning_filters, warnings.catch_warnings(action="ignore"):  # Pillow warns below our own size limit
-            photo = PIL.Image.open(path, formats=FORMATS)
-        with photo:
+        with path.open("rb") as file:  # given a path, Pillow maps a raw TIFF into memory and then turns it wrongly
+            with _warning_filters, warnings.catch_warnings(action="ignore"):  # Pillow warns below our own size limit
+                photo = PIL.Image.open(file, formats=FORMATS)
             if photo.width * photo.height > MAX_PHOTO_PIXELS:
                 raise too_large(path, MAX_PHOTO_PIXELS)
             yield photo

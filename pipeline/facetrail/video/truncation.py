@@ -6,17 +6,23 @@ from typing import BinaryIO
 
 ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 MATROSKA_SEGMENT = bytes.fromhex("18538067")
+TS_SYNC = 0x47  # starts each packet of 188 bytes, or 204 with error correction
+GIF_TRAILER = 0x3B
 
 
 def is_cut_short(path: Path, container_format: str) -> bool:
     size = path.stat().st_size
-    if container_format == "mpegts":
-        return all(size % packet for packet in (188, 192, 204))
     declared_size = {"mov": _mp4_size, "avi": _avi_size, "matroska": _matroska_size, "asf": _asf_size}.get(
         container_format.split(",")[0]
     )
     with path.open("rb") as file:
-        return declared_size is not None and declared_size(file) > size
+        if declared_size:
+            return declared_size(file) > size
+        file.seek(max(0, size - 1024))
+        tail = file.read().rjust(1024, b"\0")
+    if container_format == "mpegts":
+        return TS_SYNC not in (tail[-188], tail[-204]) and any(tail[-188:])
+    return container_format == "gif" and GIF_TRAILER not in tail.rstrip(b"\0")[-1:]
 
 
 def _mp4_size(file: BinaryIO) -> int:

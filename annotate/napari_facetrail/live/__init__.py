@@ -1,0 +1,1 @@
+"""The live window, which needs only Qt, and napari's camera panel."""

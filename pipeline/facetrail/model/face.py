@@ -34,3 +34,10 @@ def box_around(points: Points) -> Box:
     (x, y), (width, height) = ((low + high) / 2).tolist(), (high - low).tolist()
     side = (width + height) / 2
     return x - side / 2, y - side / 2, side, side
+
+
+def same_place(first: Box, second: Box) -> bool:
+    """Whether two squares are too much on top of each other to hold two faces."""
+    (x, y, side, _), (u, v, other, _) = first, second
+    width, height = min(x + side, u + other) - max(x, u), min(y + side, v + other) - max(y, v)
+    return min(width, height) > 0 and width * height > 0.55 * min(side, other) ** 2

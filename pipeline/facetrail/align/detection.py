@@ -1,0 +1,100 @@
+"""Proposing faces: the detector's soft cascade, slid over a pyramid of the picture."""
+
+import math
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from facetrail.align.channels import Integrals, integral_channels
+from facetrail.align.haar import Placed, place_features
+from facetrail.align.region import halve, to_grey
+from facetrail.align.vector import vote_adder
+from facetrail.jit import kernel
+from facetrail.model.classifiers import CASCADE_STEP, Detector
+from facetrail.model.face import Image
+
+Proposals = NDArray[np.float64]  # (k, 4): a square's centre x and y, its side, and its votes
+
+SCALE_STEP = 2 ** (1 / 3)
+RUN = 32  # windows along a row that are classified at once
+MOST_HITS = 4096  # in one layer; no real picture comes near
+OVERHANG = 6  # pixels of a window that may lie outside the picture
+
+add_run_votes = vote_adder(1, RUN)
+
+
+@kernel
+def run_cascade(
+    integrals: Integrals, reach: int, placed: Placed, tables: NDArray[np.int8], thresholds: NDArray[np.int16]
+) -> NDArray[np.int64]:
+    """x, y and votes of the windows that pass. The canvas is a whole number of runs wide, besides the reach."""
+    height, width = integrals.shape[1:]
+    hits, count = np.empty((MOST_HITS, 3), np.int64), 0
+    votes = np.empty(RUN, np.int16)
+    for y in range(reach, height - reach):
+        for left in range(reach, width - reach - RUN + 1, RUN):
+            votes.fill(0)
+            for step in range(len(thresholds)):
+                for weak in range(step * CASCADE_STEP, (step + 1) * CASCADE_STEP):
+                    add_run_votes(integrals, y * width + left, width, placed, tables, weak, votes)
+                best = votes[0]
+                for x in range(RUN):
+                    best = max(best, votes[x])
+                if best < thresholds[step]:
+                    break
+            else:
+                for x in range(RUN):
+                    if votes[x] >= thresholds[-1] and count < MOST_HITS:
+                        hits[count, 0], hits[count, 1], hits[count, 2] = left + x, y, votes[x]
+                        count += 1
+    return hits[:count]
+
+
+def scan_layer(detector: Detector, layer: Image) -> NDArray[np.int64]:
+    """x, y and votes of faces of the detector's own size."""
+    classifier = detector.classifier
+    reach, (height, width) = classifier.reach, layer.shape
+    positions = max(width + 2 * OVERHANG - 2 * reach, 1)
+    right = RUN * (math.ceil(positions / RUN) + math.ceil(2 * reach / RUN)) - width - OVERHANG
+    bottom = max(OVERHANG, RUN - height)
+    canvas = cv2.copyMakeBorder(layer, OVERHANG, bottom, OVERHANG, right, cv2.BORDER_REPLICATE)
+    integrals = integral_channels(canvas, classifier.channels)  # type: ignore[arg-type]
+    placed = place_features(classifier.features[0], *canvas.shape)
+    hits = run_cascade(integrals, reach, placed, classifier.tables, detector.thresholds)
+    return hits[hits[:, 0] < reach + positions] - (OVERHANG, OVERHANG, 0) if len(hits) else hits
+
+
+def scan(detector: Detector, image: Image, smallest: float, largest: float = math.inf) -> Proposals:
+    """The windows that pass the cascade, of a size from `smallest` up to, not including, `largest`."""
+    found = [np.empty((0, 4))]
+    octave, shrink, size = to_grey(image), 1, smallest
+    while size < min(largest / 1.01, 1.4 * min(image.shape[:2])):
+        while size >= 1.99 * shrink * detector.size:
+            octave, shrink = halve(octave), 2 * shrink
+        factor = shrink * detector.size / size
+        layer = octave if factor > 0.99 and factor < 1.01 else cv2.resize(octave, None, fx=factor, fy=factor)
+        hits = scan_layer(detector, layer)  # type: ignore[arg-type]
+        if len(hits):
+            centres = (hits[:, :2] + 0.5) * (shrink if layer is octave else shrink / factor) - 0.5
+            found.append(np.column_stack([centres, np.full(len(hits), size), hits[:, 2]]))
+        size *= SCALE_STEP
+    return np.concatenate(found)
+
+
+def overlaps(squares: NDArray[np.float64], square: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Intersection over union of squares given as centre x, y and side."""
+    sides, side = squares[:, 2:3], square[2]
+    shared = np.clip((sides + side) / 2 - np.abs(squares[:, :2] - square[:2]), 0, np.minimum(sides, side)).prod(axis=1)
+    return shared / (sides[:, 0] ** 2 + side**2 - shared)
+
+
+def strongest(hits: Proposals) -> Proposals:
+    """Non-maximum suppression, the best first. A square is placed at the mean of the hits that closely agree with it."""
+    hits = hits[np.argsort(-hits[:, 3], kind="stable")]
+    kept = []
+    while len(hits):
+        overlap = overlaps(hits, hits[0])
+        kept.append([*hits[overlap > 0.55, :3].mean(axis=0), hits[0, 3]])
+        hits = hits[overlap < 0.3]
+    return np.array(kept).reshape(-1, 4)

@@ -1,0 +1,69 @@
+"""One pass of the Active Shape Model: warp, search, fit and correct."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from facetrail.align.bayes import Floats, fit_shape, shape_basis
+from facetrail.align.correction import gather_evidence, regress
+from facetrail.align.local import BoostedLocalModel, LocalModel
+from facetrail.align.peaks import best_positions, soft_peaks, window_corners
+from facetrail.align.region import Region
+from facetrail.jit import kernel
+from facetrail.model.face import Points
+from facetrail.model.hierarchy import Level
+from facetrail.model.regression import Regression
+from facetrail.model.shape import ShapeModel
+from facetrail.model.similarity import Matrix, align_to, invert, similarity, transform
+
+
+class Observation(NamedTuple):
+    fitted: Points  # on the canvas
+    evidence: Floats
+    to_picture: Matrix
+
+
+@kernel
+def place_on_canvas(mean: Points, points: Points, size: int, width: int, height: int) -> tuple[Matrix, Points, Points]:
+    """Stand `points` upright, `size` pixels large, in the middle of a canvas.
+
+    Returns the transform from the canvas to the picture, and the points and the mean shape on the canvas.
+    """
+    to_mean = invert(align_to(mean, points))
+    upright = transform(to_mean, points)
+    left = top = np.inf
+    right = bottom = -np.inf
+    for i in range(len(upright)):
+        left, right = min(left, upright[i, 0]), max(right, upright[i, 0])
+        top, bottom = min(top, upright[i, 1]), max(bottom, upright[i, 1])
+    x, y = (width - 1 - size * (left + right)) / 2, (height - 1 - size * (top + bottom)) / 2
+    to_canvas = similarity(float(size), 0.0, x, y)
+    on_canvas = transform(to_canvas, upright)
+    return align_to(on_canvas, points), on_canvas, transform(to_canvas, mean)
+
+
+class LevelSearch:
+    def __init__(self, shape: ShapeModel, level: Level, local_model: LocalModel | None = None) -> None:
+        self.mean, self.level = shape.mean, level
+        self.local_model = local_model or BoostedLocalModel(level)
+        self.basis = shape_basis(shape, level.modes, level.size)
+        by_point = self.basis.reshape(len(self.basis), -1, 2)
+        self.searched_basis = np.ascontiguousarray(by_point[:, level.points].transpose(0, 2, 1))
+
+    def observe(self, region: Region, points: Points) -> Observation:
+        """Search around `points`, and fit the shape model to what is found."""
+        level = self.level
+        to_picture, start, mean = place_on_canvas(self.mean, points, level.size, level.width, level.height)
+        canvas = region.warp(to_picture, level.width, level.height)
+        corners = window_corners(start, level.points, level.window, level.classifiers.reach, level.width, level.height)
+        responses, context = self.local_model.respond(canvas, corners, start)
+        peaks = (soft_peaks if level.weighted else best_positions)(responses, corners)
+        fitted, parameters = fit_shape(mean, self.basis, level.points, self.searched_basis, peaks)
+        return Observation(fitted, gather_evidence(peaks, level.points, start, fitted, parameters, context), to_picture)
+
+    def correct(self, seen: Observation, correction: Regression | None) -> Points:
+        """The pass's result, in the picture."""
+        if correction is None:
+            return transform(seen.to_picture, seen.fitted)
+        offsets = regress(correction, seen.evidence).reshape(-1, 2)
+        return transform(seen.to_picture, seen.fitted + self.level.size * offsets)

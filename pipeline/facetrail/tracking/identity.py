@@ -1,0 +1,71 @@
+"""What is remembered of a face, and whether a face that is found is one that was lost."""
+
+import math
+from dataclasses import dataclass, replace
+
+from facetrail.model.face import Box, Face, Image, Points, box_around
+from facetrail.tracking.appearance import Look, face_look, likeness
+
+MEMORY = 3.0  # seconds for which a lost face keeps its id
+MOMENTUM = 0.7  # of the last step's speed, expected of the next
+LONGEST_COAST = 0.2  # seconds for which a face is expected to go on moving
+STRAY, STRAY_SPEED = 0.8, 2.5  # how far a lost face may have gone, in its sizes: at once, and for each second
+SAME_PERSON = 0.45  # the least likeness after a loss
+UNCHANGED = 0.8  # the likeness from one frame to the next that keeps an id through what looks like a cut
+KEEPSAKE_EVERY = 0.25  # seconds
+KEEPSAKES = 6  # a face is usually half covered or turned just before it is lost, so older looks are kept too
+
+
+@dataclass(eq=False)
+class Track:
+    face: Face
+    box: Box
+    time: float  # when it was last seen
+    look: Look
+    keepsakes: list[tuple[float, Look]]
+    velocity: tuple[float, float] = (0.0, 0.0)  # pixels a second
+    lost: bool = False
+
+    @classmethod
+    def begin(cls, face: Face, face_id: int, image: Image, time: float) -> "Track":
+        look = face_look(image, face.points)
+        return cls(replace(face, id=face_id), box_around(face.points), time, look, [(time, look)])
+
+    def expected(self, time: float) -> Points:
+        seconds = MOMENTUM * min(time - self.time, LONGEST_COAST)
+        return self.face.points + (self.velocity[0] * seconds, self.velocity[1] * seconds)  # noqa: RUF005
+
+    def see(self, face: Face, box: Box, look: Look, time: float) -> None:
+        seconds = time - self.time
+        x, y = _displacement(self.box, box)
+        self.velocity = (0.0, 0.0) if self.lost or seconds <= 0 else (x / seconds, y / seconds)
+        self.face = Face(face.points, face.confidence, face.point_confidence, self.face.id)
+        self.box, self.time, self.look, self.lost = box, time, look, False
+        if time - self.keepsakes[-1][0] >= KEEPSAKE_EVERY:
+            self.keepsakes = [*self.keepsakes[1 - KEEPSAKES :], (time, look)]
+
+    def rescale(self, x: float, y: float) -> None:
+        """The frames have changed their size by these factors."""
+        self.face = replace(self.face, points=self.face.points * (x, y))
+        self.box, self.velocity = box_around(self.face.points), (0.0, 0.0)
+
+    def constancy(self) -> float:
+        """How much the face still looks as it did; low once the fit has slid onto someone else."""
+        return self.face.confidence * sum(likeness(self.look, look) for _, look in self.keepsakes) / len(self.keepsakes)
+
+    def resemblance(self, look: Look) -> float:
+        return max(likeness(look, known) for _, known in (*self.keepsakes, (self.time, self.look)))
+
+    def claim(self, box: Box, look: Look, time: float) -> float:
+        """How well a face that was found matches this lost one; 0 if it cannot be the same."""
+        distance = math.hypot(*_displacement(self.box, box)) / self.box[2] / (STRAY + STRAY_SPEED * (time - self.time))
+        growth = abs(math.log(box[2] / self.box[2])) / (0.4 + 0.3 * (time - self.time))
+        if distance > 1 or growth > 1:
+            return 0.0
+        # The further from where it was lost, the more alike it must look.
+        return max(self.resemblance(look) - SAME_PERSON - 0.3 * distance, 0.0)
+
+
+def _displacement(before: Box, after: Box) -> tuple[float, float]:
+    growth = (after[2] - before[2]) / 2
+    return after[0] - before[0] + growth, after[1] - before[1] + growth

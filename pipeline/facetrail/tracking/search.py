@@ -1,0 +1,74 @@
+"""Where and when to look for faces that are not being followed."""
+
+import math
+from typing import NamedTuple
+
+from facetrail.align.model import Model
+from facetrail.model.face import Box, Image
+
+SWEEP = 0.85  # seconds in which the whole picture is searched at every size
+BAND = 7  # a band's height, in sizes of the smallest face that it is searched for
+OVERLAP = 1.8  # in the same unit: the largest face of an octave is whole in one band or the next
+
+
+class Area(NamedTuple):
+    """A rectangle of the picture, and the sizes of face to look for in it."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+    smallest: float
+    largest: float = math.inf
+
+    @property
+    def cost(self) -> float:
+        return (self.right - self.left) * (self.bottom - self.top) / self.smallest**2
+
+
+def everywhere(image: Image, smallest: float, largest: float = math.inf) -> Area:
+    return Area(0, 0, image.shape[1], image.shape[0], smallest, largest)
+
+
+def around(image: Image, box: Box, min_face: float) -> Area:
+    """Where a face that was in `box` may be now."""
+    x, y, side, _ = box
+    left, top = max(int(x - side), 0), max(int(y - side), 0)
+    right, bottom = min(int(x + 2 * side), image.shape[1]), min(int(y + 2 * side), image.shape[0])
+    smallest = max(0.78 * side, min_face)
+    return Area(left, top, right, bottom, smallest, 1.9 * smallest)
+
+
+def proposals(model: Model, image: Image, area: Area) -> list[Box]:
+    if area.right <= area.left or area.bottom <= area.top:
+        return []
+    boxes = model.propose(image[area.top : area.bottom, area.left : area.right], area.smallest, area.largest)
+    return [(x + area.left, y + area.top, side, side) for x, y, side, _ in boxes]
+
+
+class Sweep:
+    """Deals out a search of the whole picture over the frames of SWEEP seconds, again and again."""
+
+    def __init__(self, width: int, height: int, min_face: float) -> None:
+        self.areas = []
+        size = min_face
+        while (bands := round(height / (BAND * size))) > 1:
+            step = (height - OVERLAP * size) / bands
+            tops = (int(band * step) for band in range(bands))
+            self.areas += [
+                Area(0, top, width, min(math.ceil(top + step + OVERLAP * size), height), size, 2 * size) for top in tops
+            ]
+            size *= 2
+        self.areas.append(Area(0, 0, width, height, size))
+        self.cost = sum(area.cost for area in self.areas)
+        self.next, self.credit = 0, 0.0
+
+    def due(self, seconds: float) -> list[Area]:
+        """The areas to search in a frame that comes `seconds` after the last."""
+        self.credit += min(seconds / SWEEP, 1) * self.cost
+        areas: list[Area] = []
+        while self.credit > 0 and len(areas) < len(self.areas):
+            areas.append(self.areas[self.next])
+            self.credit -= areas[-1].cost
+            self.next = (self.next + 1) % len(self.areas)
+        return areas

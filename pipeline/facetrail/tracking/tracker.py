@@ -1,0 +1,150 @@
+"""Following every face from frame to frame."""
+
+import math
+from collections.abc import Iterator
+from itertools import combinations
+
+from numpy.typing import ArrayLike
+
+from facetrail.align.inputs import checked_image, checked_points
+from facetrail.align.model import MIN_FACE, Model, load_model
+from facetrail.errors import FacetrailError
+from facetrail.model.face import DOUBTFUL, Face, Image, box_around, same_place
+from facetrail.tracking.appearance import Look, face_look, likeness, scene_look
+from facetrail.tracking.identity import MEMORY, UNCHANGED, Track
+from facetrail.tracking.search import Area, Sweep, around, everywhere, proposals
+from facetrail.tracking.smoothing import CausalSmoother
+
+CUT = 0.6  # the likeness of two frames below which the scene has changed
+REPLACED = 0.5  # the likeness of a face in two frames below which it is not simply followed on
+FAR = 0.08  # of a face's size: a fit that ends this far from its start is made again from there
+VIGIL = 1.0  # seconds for which the place of a lost face is searched in every frame
+USUAL_INTERVAL = 1 / 30  # seconds, assumed between frames whose time does not advance
+
+
+class Tracker:
+    """Give `update` the frames of one video, in order.
+
+    With `max_faces`, the largest faces are taken and kept. `anchors` are the scheme's anchor points of a face in the
+    first frame. `smooth` steadies the points from past frames alone.
+    """
+
+    def __init__(
+        self,
+        model: Model | None = None,
+        max_faces: int | None = None,
+        *,
+        min_face: float = MIN_FACE,
+        anchors: ArrayLike | None = None,
+        smooth: bool = True,
+    ) -> None:
+        self.model = model or load_model()
+        if max_faces is not None and max_faces < 1:
+            raise FacetrailError(f"max_faces must be at least 1, not {max_faces}")
+        self.model.check_min_face(min_face)
+        self.max_faces, self.min_face = max_faces or math.inf, min_face
+        self._anchors = None if anchors is None else checked_points("anchors", anchors, len(self.model.scheme.anchors))
+        self._smoother = CausalSmoother() if smooth else None
+        self._next_id = 0
+        self._time, self._given_time = 0.0, math.nan
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget every face, and search the next frame afresh."""
+        self._tracks: list[Track] = []
+        self._scene: Look | None = None
+        self._size = (0, 0)
+
+    def update(self, image: Image, time: float) -> list[Face]:
+        """The faces in `image` (uint8, grey or RGB), by id. `time` is in seconds."""
+        image = checked_image(image)
+        interval = time - self._given_time if time > self._given_time else USUAL_INTERVAL
+        self._time, self._given_time = self._time + min(interval, 2 * MEMORY), time
+        cut = self._is_cut(image)
+
+        followed = [track for track in self._tracks if not track.lost]
+        for track in followed:
+            self._follow(track, image, cut)
+        self._separate()
+        self._tracks = [t for t in self._tracks if not t.lost or (not cut and self._time - t.time < MEMORY)]
+        if self._anchors is not None:
+            self._admit([self.model.fit(image, anchors=self._anchors)], image)
+            self._anchors = None
+        if sum(not track.lost for track in self._tracks) < self.max_faces:
+            self._admit(self._search(image, cut, followed, interval), image)
+
+        faces = [track.face for track in self._tracks if not track.lost]
+        return self._smoother.update(faces, self._time) if self._smoother else faces
+
+    def _is_cut(self, image: Image) -> bool:
+        before, self._scene = self._scene, scene_look(image)
+        height, width = image.shape[:2]
+        if (width, height) != self._size:
+            for track in self._tracks:
+                track.rescale(width / self._size[0], height / self._size[1])
+            self._size, self._sweep = (width, height), Sweep(width, height, self.min_face)
+            return True
+        return before is None or likeness(before, self._scene) < CUT
+
+    def _follow(self, track: Track, image: Image, cut: bool) -> None:
+        start = track.expected(self._time)
+        face = self.model.follow(image, start)
+        box = box_around(face.points)
+        if face.confidence < DOUBTFUL or abs(face.points - start).mean() > FAR / 2 * box[2]:
+            face = self.model.follow(image, face.points)
+            box = box_around(face.points)
+        look = face_look(image, face.points)
+        if face.confidence >= DOUBTFUL and likeness(look, track.look) >= (UNCHANGED if cut else REPLACED):
+            track.see(face, box, look, self._time)
+        else:
+            track.lost = True
+
+    def _separate(self) -> None:
+        """Of two tracks on one face, the one that it resembles less is lost."""
+        for pair in combinations(self._tracks, 2):
+            if same_place(pair[0].box, pair[1].box) and not (pair[0].lost or pair[1].lost):
+                min(pair, key=Track.constancy).lost = True
+
+    def _areas(self, image: Image, cut: bool, followed: list[Track], interval: float) -> Iterator[Area]:
+        if cut:
+            yield everywhere(image, self.min_face)
+            return
+        for track in self._tracks:
+            if track.lost and self._time - track.time <= VIGIL:
+                near = around(image, track.box, self.min_face)
+                yield everywhere(image, near.smallest, near.largest) if track in followed else near
+        yield from self._sweep.due(interval)
+
+    def _search(self, image: Image, cut: bool, followed: list[Track], interval: float) -> list[Face]:
+        taken = [track.box for track in self._tracks if not track.lost]
+        if not self.model.has_detector:
+            return [] if taken else self.model.detect(image)
+        boxes = [
+            box for area in self._areas(image, cut, followed, interval) for box in proposals(self.model, image, area)
+        ]
+        # The detector misses faces that are turned or rolled; their last shape may still find them.
+        shapes = [track.face.points for track in self._tracks if track.lost and self._time - track.time <= VIGIL]
+        return self.model.confirm(image, [*shapes, *map(self.model.shape.start_in_box, boxes)], taken, self.min_face)
+
+    def _admit(self, faces: list[Face], image: Image) -> None:
+        """Give each face, the largest first, the id of the lost track that claims it best, or a new one."""
+        found = [
+            (face, box_around(face.points), face_look(image, face.points))
+            for face in faces
+            if face.confidence >= DOUBTFUL
+        ]
+        lost = [track for track in self._tracks if track.lost]
+        claims = [
+            (track.claim(box, look, self._time), i, track) for i, (_, box, look) in enumerate(found) for track in lost
+        ]
+        new = dict(enumerate(found))
+        for claim, i, track in sorted(claims, key=lambda entry: -entry[0]):
+            if claim > 0 and track.lost and i in new:
+                track.see(*new.pop(i), self._time)
+        for face, _, _ in new.values():
+            if len(self._tracks) >= self.max_faces:
+                # A lost face holds its place for a while, so that the tracker does not jump to a bystander.
+                self._tracks = [track for track in self._tracks if not track.lost or self._time - track.time <= VIGIL]
+            if len(self._tracks) < self.max_faces:
+                self._tracks.append(Track.begin(face, self._next_id, image, self._time))
+                self._next_id += 1

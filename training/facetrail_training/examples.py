@@ -1,0 +1,90 @@
+"""The labelled faces, cut out of their pictures and held in memory."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from facetrail.align.region import EXTENT, LONGEST_STEP
+from facetrail.model.face import Image, Points, box_around
+from facetrail.video.photo import read_photo
+from facetrail_training.labels.labelled import LabelledPicture, Labels
+from facetrail_training.shape import Shapes, upright
+from facetrail_training.work import Work
+
+COMMON_MODES = 6  # for faces: yaw, pitch, width, and the opening of the mouth
+
+
+class Example(NamedTuple):
+    image: Image  # grey
+    points: Points  # all of them: those without a label are where they are most likely
+    labelled: NDArray[np.bool_]
+    visible: NDArray[np.bool_]
+
+
+def resized(example: Example, scale_x: float, scale_y: float) -> Example:
+    height, width = example.image.shape
+    size = max(round(width * scale_x), 1), max(round(height * scale_y), 1)
+    method = cv2.INTER_AREA if min(scale_x, scale_y) < 0.6 else cv2.INTER_LINEAR
+    points = (example.points + 0.5) * (size[0] / width, size[1] / height) - 0.5
+    return example._replace(image=cv2.resize(example.image, size, interpolation=method), points=points)
+
+
+def cropped(example: Example, left: float, top: float, right: float, bottom: float) -> Example:
+    height, width = example.image.shape
+    x, y = min(max(int(left), 0), width - 1), min(max(int(top), 0), height - 1)
+    image = example.image[y : max(int(bottom), y + 1), x : max(int(right), x + 1)]
+    points = example.points - (x, y)
+    inside = ((points >= -0.5) & (points <= np.subtract(image.shape[::-1], 0.5))).all(axis=1)
+    return Example(image, points, example.labelled, example.visible & inside)
+
+
+def cut_examples(labels: Labels, shapes: Shapes, size: int, work: Work) -> tuple[list[Example], NDArray[np.float64]]:
+    """An example for each of `shapes`, shrunk to what a level of `size` pixels can use, and its placement:
+    its centre and its size as in `ShapeModel.usual_box`, and the most that it spans of the picture's width or height.
+    """
+    firsts = np.cumsum([0] + [len(picture.faces) for picture in labels.pictures])
+
+    def cut(item: tuple[LabelledPicture, int], _: np.random.Generator) -> list[tuple[Example, list[float]]]:
+        picture, first = item
+        image, found = read_photo(picture.path, grey=True), []
+        height, width = image.shape
+        for face, points in zip(picture.faces, shapes[first:], strict=False):
+            x, y, side, _side = box_around(points)
+            x, y, reach = x + side / 2, y + side / 2, EXTENT * side
+            example = cropped(
+                Example(image, points, face.labelled, ~face.hidden), x - reach, y - reach, x + reach, y + reach
+            )
+            scale = min(LONGEST_STEP * size / side, 1)
+            span = (np.ptp(points, axis=0) / (width, height)).max()
+            found.append(
+                (resized(example, scale, scale), [x / width, y / height, side / np.hypot(width, height), span])
+            )
+        return found
+
+    pictures = [(picture, int(first)) for picture, first in zip(labels.pictures, firsts, strict=False) if picture.faces]
+    examples, boxes = zip(
+        *(pair for found in work.map("Reading pictures", cut, pictures) for pair in found), strict=True
+    )
+    return list(examples), np.array(boxes)
+
+
+def fills_pictures(placements: NDArray[np.float64]) -> bool:
+    """Whether nearly every object spans most of its picture, so that none needs finding."""
+    return bool(np.quantile(placements[:, 3], 0.1) > 0.6)
+
+
+def example_weights(labels: Labels, shapes: Shapes, mean: Points) -> Sequence[float]:
+    """How often each face is drawn. Unusual shapes count for more, since they make the failures, and a folder
+    counts by the root of its size, so that a large set does not drown a small one.
+    """
+    offsets = (upright(shapes, mean) - mean).reshape(len(shapes), -1)
+    directions = np.linalg.eigh(offsets.T @ offsets)[1][:, -COMMON_MODES:]
+    distance = np.linalg.norm(offsets @ directions, axis=1)
+    rarity = np.clip(distance / max(np.median(distance), 1e-9), 0.8, 3)
+    folders = [picture.path.parent for picture in labels.pictures for _ in picture.faces]
+    sizes = Counter(folders)
+    return [weight / sizes[folder] ** 0.5 for weight, folder in zip(rarity, folders, strict=True)]

@@ -1,0 +1,90 @@
+"""What a user may choose about training, and the plan that follows from it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from facetrail.errors import FacetrailError
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: Literal["default", "paper"] = "default"
+    seed: int = 0
+    mirror: bool = True  # where the scheme names the pairs
+    detector: bool | None = None  # None: unless the object fills its pictures
+    effort: float = 1.0  # scales the number of augmented views, and so the time
+
+    def __post_init__(self) -> None:
+        if self.method not in PLANS:
+            raise FacetrailError(f"the method must be one of {', '.join(PLANS)}, not {self.method}")
+        if not 0.01 <= self.effort <= 10:
+            raise FacetrailError(f"the effort must lie between 0.01 and 10, not {self.effort}")
+        if self.seed < 0:
+            raise FacetrailError(f"the seed must not be negative, as {self.seed} is")
+
+
+@dataclass(frozen=True)
+class LevelPlan:
+    """Lengths are in the level's pixels. `Level` explains the fields that they share."""
+
+    size: int
+    window: int
+    modes: int
+    weak: int  # weak classifiers for each landmark
+    reach: int
+    positive: float  # positions this near a landmark are positive examples
+    negative: int  # negatives come from within this distance
+    cells: int
+    passes: int
+    video_passes: int  # the last so many are also made when following a face
+
+
+@dataclass(frozen=True)
+class Plan:
+    levels: tuple[LevelPlan, ...]
+    channels: int
+    refined: bool  # augmentation, the weighted fit and the learned correction; none is in the paper
+
+
+PLANS = {
+    "default": Plan(
+        (
+            LevelPlan(30, 8, 12, 64, reach=12, positive=1.0, negative=6, cells=12, passes=2, video_passes=1),
+            LevelPlan(56, 8, 30, 64, reach=12, positive=1.2, negative=6, cells=12, passes=1, video_passes=1),
+            LevelPlan(100, 8, 50, 56, reach=12, positive=1.4, negative=6, cells=0, passes=2, video_passes=1),
+        ),
+        channels=5,
+        refined=True,
+    ),
+    "paper": Plan(
+        tuple(
+            LevelPlan(size, 16, modes, 50, reach=16, positive=2.5, negative=16, cells=0, passes=3, video_passes=1)
+            for size, modes in ((45, 12), (90, 30), (180, 50))
+        ),
+        channels=1,
+        refined=False,
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Amounts:
+    level_views: int
+    pass_views: int
+    judge_views: int
+    detector_views: int
+    scenes: int
+    projections: int
+
+
+def amounts_for(faces: int, effort: float) -> Amounts:
+    """A few faces need many views each; past some thousands, time and memory stop growing."""
+    views = effort * min(3000 + 7 * faces, 60_000)
+    return Amounts(
+        level_views=max(min(int(0.4 * views), 30_000), 200),
+        pass_views=max(int(views), 200),
+        judge_views=max(int(views), 400),
+        detector_views=max(min(int(0.7 * views), 40_000), 400),
+        scenes=max(min(int(views / 12), 2500), 20),
+        projections=256 if views > 10_000 else 96,
+    )

@@ -54,6 +54,9 @@ SAVED = {
     "quoted": lambda text: re.sub(r"[^,\n]+", r'"\g<0>"', text),
     "spaces": lambda text: text.replace(",", ", "),
     "r": lambda text: re.sub(r",(?=[,\n])", ",NA", text),
+    "short_rows": lambda text: re.sub(r",{9,}\n", "\n", text) + "   \n",
+    "capitals": lambda text: text.replace("frame,time", "Frame,Time").replace("x_", "X_"),
+    "notes": lambda text: text.replace("\n", ",P01\n").replace("P01", "participant", 1),
     "trailing_commas": lambda text: text.replace("\n", ",,\n"),
 }
 

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,8 @@ from facetrail.tracks.table import Values
 
 _HEAD_LINES = 20  # room for a title and notes above the header
 _LONGEST_LINE = 1 << 20
+_THREAD_BYTES = 1 << 22
+_EMPTY = [*pyarrow.csv.ConvertOptions().null_values, " "]  # with NA, NaN and the like
 _ESCAPED_FORMULA = re.compile(r"^'(?='*[-=+@\t\r])")
 
 
@@ -25,6 +27,11 @@ class Line:
     cells: list[str]
     delimiter: str
     end: int
+
+    @property
+    def names(self) -> list[str]:
+        """The cells in lower case, for finding a format's own columns."""
+        return [cell.lower() for cell in self.cells]
 
 
 def read_head(path: Path) -> list[Line]:
@@ -50,31 +57,51 @@ def read_numbers(path: Path, header: Line, wanted: Sequence[int], block_bytes: i
         "".join(header.cells).encode()
     except UnicodeEncodeError:
         raise FacetrailError("its header is not UTF-8 text: save it as CSV UTF-8") from None
-    names = [str(position) for position in range(len(header.cells))]
     with path.open("rb") as file:
         file.seek(header.end)
         # Arrow's own streaming reader reads tens of blocks ahead, so its memory would grow with the file.
         while block := file.read(block_bytes) + file.readline():
-            if block.isspace():
-                continue
-            decimal_comma = header.delimiter != "," and b"," in block
             try:
-                table = pyarrow.csv.read_csv(
-                    pa.py_buffer(block),
-                    pyarrow.csv.ReadOptions(column_names=names, use_threads=len(block) > 1 << 22, block_size=1 << 22),
-                    pyarrow.csv.ParseOptions(delimiter=header.delimiter),
-                    pyarrow.csv.ConvertOptions(
-                        column_types=dict.fromkeys(names, pa.float64()),
-                        include_columns=[names[position] for position in wanted],
-                        null_values=[*pyarrow.csv.ConvertOptions().null_values, " "],
-                        decimal_point="," if decimal_comma else ".",
-                    ),
-                )
+                try:
+                    table = _parse(block, header, wanted)
+                except pa.ArrowInvalid:
+                    table = _parse(_padded(block, header), header, wanted)
             except pa.ArrowInvalid as error:
                 raise FacetrailError(_explain(str(error), header)) from error
             for batch in table.to_batches():
                 values = to_matrix(batch)
                 yield values[~np.isnan(values).all(axis=1)] if np.isnan(values[:, 0]).any() else values
+
+
+def is_text(cells: Iterable[str]) -> bool:
+    """Whether these cells of one column hold words and no number."""
+    filled = {cell for cell in cells if cell not in _EMPTY}
+    return bool(filled) and not any(re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", cell) for cell in filled)
+
+
+def _parse(block: bytes, header: Line, wanted: Sequence[int]) -> pa.Table:
+    names = [str(position) for position in range(len(header.cells))]
+    return pyarrow.csv.read_csv(
+        pa.py_buffer(block),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=len(block) > _THREAD_BYTES, block_size=_THREAD_BYTES),
+        pyarrow.csv.ParseOptions(delimiter=header.delimiter),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.float64()),
+            include_columns=[names[position] for position in wanted],
+            null_values=_EMPTY,
+            decimal_point="," if header.delimiter != "," and b"," in block else ".",
+        ),
+    )
+
+
+def _padded(block: bytes, header: Line) -> bytes:
+    """Give their empty cells back to blank lines, and to frames without a face, from which spreadsheets drop them.
+
+    Any other short row is left to be refused, since there is no telling which cell it lost.
+    """
+    delimiter = header.delimiter.encode()
+    short = re.compile(rb"^ *(\d+(%b[\d.]*)?)?(?=\r?\n)" % delimiter, re.MULTILINE)
+    return short.sub(lambda row: row[0].strip() + delimiter * (len(header.cells) - 1 - row[0].count(delimiter)), block)
 
 
 def to_matrix(batch: pa.RecordBatch) -> Values:

@@ -1,9 +1,11 @@
 """The track table as one matrix: the form in which every format reads and writes it, a block of rows at a time."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,6 +64,11 @@ def positions(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
         if counts[name] != 1:
             raise FacetrailError(f"the column {name} is {'there twice' if name in names else 'missing'}")
     return [position[name] for name in wanted]
+
+
+def warn_of_text(path: Path, names: Sequence[str]) -> None:
+    """People add columns such as a participant's name, for which the table has no room."""
+    logging.getLogger("facetrail").warning("%s: columns of text are left out: %s", path, ", ".join(map(repr, names)))
 
 
 def check_rows(values: Values, columns: Columns) -> None:

@@ -9,11 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from facetrail.errors import FacetrailError
 from facetrail.tracks.csv_in import to_matrix
 from facetrail.tracks.record import Record, parse_record
 from facetrail.tracks.stream import TableStream
-from facetrail.tracks.table import CONFIDENCE, POINT_DECIMALS, Columns, Values
+from facetrail.tracks.table import CONFIDENCE, POINT_DECIMALS, Columns, Values, warn_of_text
 
 _RECORD_KEY = b"facetrail"
 _GROUP_ROWS = 4096  # a group is held whole, and the index of all groups until the end: this keeps both small
@@ -22,10 +21,12 @@ _GROUP_ROWS = 4096  # a group is held whole, and the index of all groups until t
 def read(path: Path, record: Record, block_bytes: int) -> TableStream:
     with path.open("rb") as file:
         schema = pq.read_schema(file)
-    columns = Columns.among([name for name in schema.names if not name.startswith("__index_level_")])
-    for column in map(schema.field, columns.names):
-        if not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
-            raise FacetrailError(f"the column {column.name} holds {column.type}, not numbers")
+    numeric = [
+        column.name for column in schema if pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
+    ]
+    if notes := [name for name in schema.names if name not in numeric]:
+        warn_of_text(path, notes)
+    columns = Columns.among([name for name in numeric if not name.startswith("__index_level_")])
 
     def blocks() -> Iterator[Values]:
         with path.open("rb") as file:

@@ -52,13 +52,13 @@ def read_deeplabcut(path: Path) -> Labels:
         raise FacetrailError(f"{path}: not DeepLabCut labels: {error}") from error
 
     parts, columns = _columns(header, path)
-    first, width = int(columns[columns >= 0].min()), len(header["coords"])
-    name_cells = [cell.lower() for cell in header["coords"]].index("x")
+    width = len(header["coords"])
+    name_cells = next(column for column, cell in enumerate(header["coords"]) if cell.lower() in ("x", "y"))
     if rows and not text.endswith(("\n", "\r")) and len(rows[max(rows)]) < width:
         raise FacetrailError(f"{path}: is cut off in line {max(rows)}")
 
-    values = _numbers(rows, first, width, path)
-    names = ["/".join(cell for cell in row[: min(first, name_cells)] if cell) for row in rows.values()]
+    values = _numbers(rows, columns[columns >= 0].tolist(), width, path)
+    names = ["/".join(cell for cell in row[:name_cells] if cell) for row in rows.values()]
     pictures = []
     for picture, row_values in zip(locate_pictures(path, names), values, strict=True):
         shapes = np.where(columns >= 0, row_values[columns], np.nan)
@@ -87,15 +87,16 @@ def _columns(header: dict[str, list[str]], path: Path) -> tuple[list[str], np.nd
     return parts, np.reshape(columns, (len(individuals), len(parts), 2))
 
 
-def _numbers(rows: dict[int, list[str]], first: int, width: int, path: Path) -> np.ndarray:
-    """(rows, width), NaN in blank cells and in those before `first`."""
+def _numbers(rows: dict[int, list[str]], wanted: list[int], width: int, path: Path) -> np.ndarray:
+    """(rows, width), NaN in blank cells and in columns that are not wanted."""
     values = np.full((len(rows), width), np.nan)
+    cells = [[(column, row[column]) for column in wanted if column < len(row)] for row in rows.values()]
     # Beside decimal commas, a point could only group thousands.
-    decimal_comma = any("," in cell for row in rows.values() for cell in row[first:])
+    decimal_comma = any("," in cell for row in cells for _, cell in row)
     for index, (line, row) in enumerate(rows.items()):
         if any(row[width:]):
             raise FacetrailError(f"{path}: line {line} has {len(row)} cells, but the header has {width}")
-        for column, cell in enumerate(row[first:width], first):
+        for column, cell in cells[index]:
             if cell.lower() in BLANKS:
                 continue
             if decimal_comma and "." in cell:

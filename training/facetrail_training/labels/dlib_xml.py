@@ -19,7 +19,7 @@ from facetrail_training.labels.project import natural_order
 
 log = logging.getLogger(__name__)
 
-SCHEME_MARK = "facetrail scheme: "  # starts the data set's comment, which imglab keeps
+SCHEME_MARK = "facetrail scheme: "  # in the data set's comment, which imglab keeps
 BOX_FIELDS = ("left", "top", "width", "height")
 
 
@@ -36,9 +36,9 @@ def _labels(dataset: Element, path: Path) -> Labels:
     images = dataset.findall("images/image")
     # Part 2 comes before part 10 here, though not in dlib.
     names = sorted(sorted({_name(part) for part in dataset.iterfind("images/image/box/part")}), key=natural_order)
-    comment = (dataset.findtext("comment") or "").strip()
-    if comment.startswith(SCHEME_MARK):
-        scheme = Scheme.from_dict(json.loads(comment.removeprefix(SCHEME_MARK)), path)
+    _, ours, stored = (dataset.findtext("comment") or "").partition(SCHEME_MARK)
+    if ours:
+        scheme = Scheme.from_dict(json.JSONDecoder().raw_decode(stored)[0], path)  # people's own notes may follow
         index_of = {str(index): index for index in range(len(scheme))}
         if stranger := next((name for name in names if name not in index_of), None):
             raise FacetrailError(f"{path}: part {stranger} is not in the scheme in its <comment>; delete one of them")
@@ -62,7 +62,7 @@ def _labels(dataset: Element, path: Path) -> Labels:
             LabelledPicture(picture, tuple(faces), tuple(ignore), bool(faces or ignore), size if all(size) else None)
         )
     short = [each.path.name for each in pictures for face in each.faces if not face.labelled.all()]
-    if short and not comment.startswith(SCHEME_MARK):
+    if short and not ours:
         log.warning(
             f"{path}: {len(short)} box(es) have fewer than {len(scheme)} parts, the first in {short[0]}; "
             "the absent parts count as unlabelled"

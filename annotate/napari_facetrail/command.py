@@ -18,8 +18,9 @@ def annotate(
     """Label pictures in napari by correcting a fit."""
     napari = import_extra("napari", "annotate")
     from facetrail.model.scheme import read_scheme
+    from napari_facetrail.display import require_display
     from napari_facetrail.editing.document import open_project
-    from napari_facetrail.window.launch import launch, require_display
+    from napari_facetrail.window.launch import launch
 
     if project.is_file():
         raise FacetrailError(f"{project}: is a file; name a project folder first, then the media")

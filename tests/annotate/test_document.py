@@ -54,8 +54,9 @@ def test_a_drag_pins_its_point_and_its_neighbours_follow(portrait):
     before = portrait.face.points
     drag(portrait, [CHIN], (0, 12))
     assert (portrait.face.points - before)[[CHIN - 1, CHIN + 1], 1].min() > 3
+    nose = portrait.face.points[NOSE]
     drag(portrait, [NOSE], (6, 0))
-    assert_array_equal(portrait.face.points[[CHIN, NOSE]], before[[CHIN, NOSE]] + [(0, 12), (6, 0)])
+    assert_array_equal(portrait.face.points[[CHIN, NOSE]], np.array([before[CHIN], nose]) + np.array([(0, 12), (6, 0)]))
     assert np.flatnonzero(stored(portrait)[0].pinned).tolist() == [CHIN, NOSE]
 
 
@@ -204,7 +205,7 @@ def test_a_new_model_renews_predictions_and_nothing_else(open_document, samples,
     document.project.write(replace(document.page.sheet, faces=(edited, stale)))
     document.open(document.page.sheet.key)
     assert_allclose(document.page.faces[0].points, edited.points, atol=STORED)
-    assert np.abs(document.page.faces[1].points - predicted.points).mean() < 2
+    assert_allclose(document.page.faces[1].points, model.fit(document.page.image, start=stale.points).points, atol=0.5)
 
 
 def test_sending_a_picture_again_leaves_its_labels(portrait, model):

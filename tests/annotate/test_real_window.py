@@ -99,8 +99,8 @@ def test_labels_survive_a_kill_and_then_train_a_model_that_tracks(tmp_path, samp
         assert seen["message"].startswith("Trained")
         assert_allclose(seen["points"], kept, atol=0.01)
 
-    command = ["track", samples / "moving.mp4", "--model", folder / "model.npz", "-o", tmp_path / "out"]
-    subprocess.run([Path(sys.executable).with_name("facetrail"), *command], check=True)
+    command = ["track", samples / "moving.mp4", "--model", folder / "model.npz", "--max-faces", "1"]
+    subprocess.run([Path(sys.executable).with_name("facetrail"), *command, "-o", tmp_path / "out"], check=True)
     tracks = facetrail.read_tracks(tmp_path / "out" / "moving.csv")
     assert len(tracks.frame) == len(tracks.frames) > 0
     shipped = next(iter(facetrail.track(samples / "moving.mp4", model))).faces[0].points

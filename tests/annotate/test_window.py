@@ -50,7 +50,7 @@ def bench(viewer, qtbot, tmp_path, samples):
 
 
 def panel(bench, name):
-    return bench.viewer.window.dock_widgets[f"{name} (facetrail)"]
+    return napari.current_viewer().window.dock_widgets[f"{name} (facetrail)"]
 
 
 def press(bench, *keys):

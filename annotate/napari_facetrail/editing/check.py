@@ -59,8 +59,8 @@ def check_labels(project: Project, progress: Progress) -> list[Finding]:
     findings = []
     for (sheet, index, points), distance in zip(faces, distances, strict=True):
         scores = distance / usual
-        if (score := float(scores.max())) > SUSPECT:
-            worst = int(scores.argmax())
+        if scores.max() > SUSPECT:
+            worst, score = int(scores.argmax()), float(np.linalg.norm(scores))
             reason = _reason(points, distance, worst, project.scheme, reference)
             findings.append(Finding(sheet.key, sheet.title, index, worst, reason, score))
     return sorted(findings, key=lambda finding: -finding.score)

@@ -89,9 +89,11 @@ class Document:
         self._show(self.pages.frame(video, index, self.fitter))
 
     def open_first_unlabelled(self) -> None:
-        usable = (entry for entry in self.catalogue.entries if entry.state is not State.DAMAGED)
-        if entry := self.catalogue.next_unlabelled("") or next(usable, None):
-            self.open(entry.key)
+        """Or else the first picture that is done, or the first video."""
+        for states in ((State.NEW, State.STARTED), (State.DONE,), (State.VIDEO,)):
+            if entry := next((entry for entry in self.catalogue.entries if entry.state in states), None):
+                self.open(entry.key)
+                return
 
     def step(self, direction: int) -> None:
         neighbours = (self.catalogue.after if direction > 0 else self.catalogue.before)(self._key())

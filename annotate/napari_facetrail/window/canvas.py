@@ -8,10 +8,21 @@ from napari.layers import Image, Layer, Points, Vectors
 from numpy.typing import NDArray
 from qtpy.QtCore import QObject, QTimer, Signal
 
+from facetrail.model.face import box_around
 from napari_facetrail.window.scene import WHITE, Markers, Scene, curves, markers
 
-CURVE_WIDTH, BORDER_WIDTH = 1.5, 1.3  # screen pixels
+CURVE_WIDTH, BORDER_WIDTH = 1.8, 1.2  # screen pixels
+ROOM_PER_POINT = 4  # screen pixels of a face's size; with less, marks would crowd
 TRANSFORMS = {"scale": (1, 1), "translate": (0, 0), "rotate": 0, "shear": (0,), "affine": np.eye(3)}
+
+
+def _set_data(layer: Points | Vectors, data: NDArray[np.float64]) -> None:
+    """In place where possible: new data makes napari work out every layer's extent, which is most of a drag's cost."""
+    if layer.data.shape != data.shape:
+        layer.data = data
+    elif not np.array_equal(layer.data, data):
+        layer.data[...] = data
+        layer.refresh(thumbnail=False, highlight=False, extent=False)
 
 
 class Canvas(QObject):
@@ -88,7 +99,7 @@ class Canvas(QObject):
             corners = np.array([(top, left), (top, right), (bottom, right), (bottom, left)])
             vectors = np.concatenate([vectors, np.stack([corners, np.roll(corners, -1, axis=0) - corners], axis=1)])
             colours = np.concatenate([colours, [WHITE] * 4])
-        self.curves.data = vectors
+        _set_data(self.curves, vectors)
         if len(colours) and not np.array_equal(colours, self._curve_colours):
             self.curves.edge_color = colours
         self._curve_colours = colours
@@ -97,7 +108,7 @@ class Canvas(QObject):
         """Every property that is set costs napari a redraw, so only those that differ are."""
         old, self._markers = self._markers, new
         layer = self.landmarks
-        layer.data = new.places
+        _set_data(layer, new.places)
         if not len(new.places):
             return
         if old is None or not np.array_equal(old.sizes, new.sizes):
@@ -107,8 +118,10 @@ class Canvas(QObject):
                 setattr(layer, name, getattr(new, field))
 
     def _resize(self) -> None:
-        """Marks keep their size on screen, so zooming in uncovers what lies beneath them."""
+        """Marks keep their size on screen, so zooming in uncovers what is beneath, but shrink on a small face."""
         zoom = self._viewer.scene.camera.zoom
+        if self._scene and (sides := [box_around(face.points)[2] for face in self._scene.faces if face.placed.all()]):
+            zoom /= np.clip(max(sides) * zoom / (ROOM_PER_POINT * len(self._scene.scheme)), 0.6, 1)
         if self._markers is not None and len(self._markers.sizes) == len(self.landmarks.data) > 0:
             self.landmarks.size = self._markers.sizes / zoom
             self.landmarks.border_width = BORDER_WIDTH / zoom

@@ -1,23 +1,14 @@
 """A napari window set up for labelling."""
 
-import os
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 import napari
 from qtpy.QtWidgets import QApplication, QDockWidget
 
-from facetrail.errors import FacetrailError
 from facetrail_training.labels.project import Project
 from napari_facetrail.window import tasks
 from napari_facetrail.window.workbench import PLUGIN, Workbench, workbench_of
-
-
-def require_display() -> None:
-    """Without one, Qt aborts the process."""
-    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
-        raise FacetrailError("there is no display to open a window on: run this on a desktop, or use ssh -X")
 
 
 def launch(project: Project, media: Sequence[Path] = ()) -> Workbench:

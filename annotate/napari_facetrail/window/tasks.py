@@ -35,10 +35,10 @@ def add(bench: "Workbench", paths: Sequence[Path]) -> None:
     document = _writable(bench)
 
     def show(added: Added) -> None:
-        if document.page is None:
-            document.open_first_unlabelled()
-        elif added.keys:
+        if added.keys:
             document.open(added.keys[0])
+        elif document.page is None:
+            document.open_first_unlabelled()
         unshown = len(added.problems) - PROBLEMS_SHOWN
         lines = [
             added.summary(),

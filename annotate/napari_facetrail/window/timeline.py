@@ -122,8 +122,9 @@ class TimelinePanel(QWidget):
     def _show_message(self) -> None:
         bench = self._bench
         read_only = bench.document.history.read_only if bench.document else None
-        self.message.setText(bench.message or read_only or _hint(bench))
-        style = PROBLEM_STYLE if bench.is_problem or (read_only and not bench.message) else "padding: 3px"
+        problem = bench.message if bench.is_problem else read_only
+        self.message.setText(problem or f"{bench.message}  {_hint(bench)}".strip())
+        style = PROBLEM_STYLE if problem else "padding: 3px"
         if self.message.styleSheet() != style:
             self.message.setStyleSheet(style)
 

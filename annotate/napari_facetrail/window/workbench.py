@@ -81,6 +81,7 @@ class Workbench(QObject):
     def close(self) -> None:
         """Stop any work, and let another window have the project."""
         if _benches.pop(hash(self.viewer), None):
+            self.window = None
             self.job.close()
             for each in (self.document, self.review):
                 if each:

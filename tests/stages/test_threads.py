@@ -54,6 +54,8 @@ def test_closing_the_last_stage_stops_and_closes_all_before_it():
 
 
 def test_a_script_that_leaves_a_stage_open_still_ends():
-    script = "from facetrail.stages import ahead; import itertools; items = ahead(ahead(itertools.count())); next(items)"
+    script = (
+        "from facetrail.stages import ahead; import itertools; items = ahead(ahead(itertools.count())); next(items)"
+    )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
     assert (result.returncode, result.stderr) == (0, b"")

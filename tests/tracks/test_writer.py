@@ -28,7 +28,9 @@ def test_the_csv_has_a_header_a_row_per_face_and_an_empty_row_for_none(tmp_path,
 @settings(derandomize=True, deadline=None, max_examples=300)
 @given(st.floats() | st.floats(-LARGEST, LARGEST) | st.floats(-2, 2), st.integers(0, 6))
 def test_numbers_are_printed_to_their_decimals_and_never_overrun(value, decimals):
-    first, second = bytes(format_rows(np.array([[value, value]]), [decimals] * 2)).decode().removesuffix("\n").split(",")
+    first, second = (
+        bytes(format_rows(np.array([[value, value]]), [decimals] * 2)).decode().removesuffix("\n").split(",")
+    )
     assert first == second
     if not math.isfinite(value) or abs(value) >= LARGEST:
         assert first == ""

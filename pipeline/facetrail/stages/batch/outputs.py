@@ -59,7 +59,10 @@ def staging(job: Job) -> Iterator[Path]:
     try:
         # A folder of its own within: a cluster's worker that was given up for dead may still be writing.
         with tempfile.TemporaryDirectory(dir=hidden, ignore_cleanup_errors=True) as own:
-            yield Path(own)
+            try:
+                yield Path(own)
+            except FacetrailError as error:  # the user knows a file by its finished name
+                raise FacetrailError(str(error).replace(own, str(job.stem.parent))) from error
     finally:
         with suppress(OSError):
             hidden.rmdir()

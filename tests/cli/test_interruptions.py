@@ -1,0 +1,140 @@
+"""However a batch ends, no partial file has a finished name, and a rerun ends as an unbroken run does."""
+
+import os
+import resource
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from distributed import Client, LocalCluster
+
+from benchmarks.loops import loop_clip
+from facetrail.stages.batch import cluster
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory, samples):
+    folder = tmp_path_factory.mktemp("study")
+    (folder / "in").mkdir()
+    loop_clip(samples / "moving.mp4", folder / "in" / "long.mp4", 7)
+    shutil.copy(samples / "two_faces.mp4", folder / "in" / "other.mp4")
+    shutil.copy(samples / "portrait.jpg", folder / "in" / "short.jpg")
+    command = [sys.executable, "-m", "facetrail", "track", "in", "-o", "unbroken", "-j", "1"]
+    subprocess.run(command, cwd=folder, check=True)
+    return folder
+
+
+@pytest.fixture
+def study(unbroken, tmp_path, facetrail, files):
+    """Clips in in/, and a check that out/ holds only whole files, and after a rerun all of them."""
+    shutil.copytree(unbroken, tmp_path, dirs_exist_ok=True)
+    for record in Path("unbroken").glob("*.json"):
+        record.write_text(record.read_text().replace(str(unbroken), str(tmp_path)))
+
+    def check():
+        whole = files("unbroken")
+        assert all(content == whole[name] for name, content in files("out").items() if not name.startswith("."))
+        assert facetrail("track", "in", "-o", "out", "-j", 1).code == 0
+        assert files("out") == whole
+        assert not list(Path("out").glob(".*"))
+
+    return check
+
+
+def being_written():
+    return [Path(folder, name) for folder, _, names in os.walk("out/.long.partial") for name in names]
+
+
+def writer_of_long(processes):
+    return next((p for p in processes if any(file.path.endswith("/long.csv") for file in p.open_files())), None)
+
+
+@pytest.mark.parametrize("options", [["-j", 2], ["in/long.mp4", "--overlay"]], ids=["workers", "threads"])
+def test_ctrl_c_stops_every_stage_and_worker_and_leaves_nothing_partial(study, start, wait_for, options):
+    process = start("track", *(["in"] if "-j" in options else []), *options, "-o", "out")
+    wait_for(being_written)
+    os.killpg(process.pid, signal.SIGINT)
+    said = process.communicate(timeout=60)[1]
+    assert process.returncode == 130
+    assert "interrupted" in said and "Traceback" not in said
+    assert not list(Path("out").glob(".*")) and not Path("out/long.csv").exists()
+    study()
+
+
+@pytest.mark.parametrize("kill", [os.kill, os.killpg], ids=["parent", "all"])
+def test_after_kill_9_no_worker_lives_on_and_a_rerun_finishes(study, start, wait_for, kill):
+    process = start("track", "in", "-o", "out", "-j", 2)
+    wait_for(being_written)
+    kill(process.pid, signal.SIGKILL)
+    assert "Traceback" not in process.communicate(timeout=60)[1]  # returns once no worker holds the pipe
+    study()
+
+
+def test_a_worker_that_crashes_fails_only_its_own_clip(study, start, wait_for):
+    process = start("track", "in", "-o", "out", "-j", 2)
+    wait_for(being_written)
+    writer_of_long(psutil.Process(process.pid).children()).kill()
+    said = process.communicate(timeout=120)[1]
+    assert process.returncode == 1
+    assert "in/long.mp4: the process tracking it died" in said and "2 tracked, 1 failed" in said
+    study()
+
+
+def test_a_full_disk_fails_the_clips_that_do_not_fit(study, start):
+    process = start("track", "in", "-o", "out", "-j", 1, preexec_fn=lambda: limit_files(100_000))
+    said = process.communicate(timeout=120)[1]
+    assert process.returncode == 1
+    assert "facetrail: out/long.csv: cannot be written" in said and "2 failed, 1 tracked" in said
+    study()
+
+
+def limit_files(size):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+
+@pytest.mark.parametrize("survivors", range(3))
+def test_dying_between_two_renames_leaves_a_clip_that_a_rerun_finishes(put, facetrail, files, monkeypatch, survivors):
+    put("a.jpg", "portrait.jpg")
+    options = ["a.jpg", "--format", "csv", "--format", "openface", "--aligned"]
+    facetrail("track", *options, "-o", "unbroken")
+    facetrail("track", *options[:-1], "-o", "out")
+    renames = [Path.replace] * survivors
+
+    def rename(path, target):
+        if not renames:
+            raise KeyboardInterrupt
+        return renames.pop()(path, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", rename)
+        assert facetrail("track", *options, "-o", "out").code == 130
+    assert facetrail("track", *options, "-o", "out").code == 0
+    assert files("out") == files("unbroken")
+
+
+def test_a_cluster_finishes_the_batch_although_a_worker_is_killed(study, start, wait_for, files):
+    Path("bad.mp4").write_text("not a video")
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as workers, Client(workers) as client:
+        processes = [psutil.Process(pid) for pid in client.run(os.getpid).values()]
+        process = start("track", "in", "bad.mp4", "-o", "out", "--scheduler", workers.scheduler_address)
+        wait_for(being_written)
+        writer_of_long(processes).kill()
+        said = process.communicate(timeout=120)[1]
+    assert process.returncode == 1
+    assert "3 tracked, 1 failed" in said and "bad.mp4" in said and "Traceback" not in said
+    assert files("out") == files("unbroken")
+
+
+def test_a_scheduler_that_is_not_there_gives_one_line(put, facetrail, monkeypatch):
+    put("a.jpg", "portrait.jpg")
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        code, [line] = facetrail("track", "a.jpg", "--scheduler", f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
+    assert code == 1 and "no dask scheduler" in line

@@ -120,15 +120,14 @@ def main():
             tracks = make_tracked_video(Path(scratch) / f"{loops}.mp4", loops)
             bench.set_review(once(f"Opening {name} of tracks", lambda tracks=tracks: Review(tracks)))
             middle = loops // 2 * 120
-            repeatedly(
-                f"Next frame, {name} of tracks", lambda turn, at=middle: bench.go_to_frame(at + 40 + turn), bench
-            )
-            # To the same places in the loop, since the cost of a seek depends on the distance from a key frame.
+            repeatedly(f"Next frame, {name} of tracks", lambda turn, at=middle: bench.reel.go_to(at + 40 + turn), bench)
+            # To the same places in the loop, since the cost of a seek depends on the distance from a key frame;
+            # closing the seeker empties its recent frames, which would hold all of the short clip.
             repeatedly(
                 f"Jump, {name} of tracks",
                 lambda turn, loops=loops: (
                     bench.review.seeker.close(),
-                    bench.go_to_frame(turn * 59 % loops * 120 + turn * 37 % 120),
+                    bench.reel.go_to(turn * 59 % loops * 120 + turn * 37 % 120),
                 ),
                 bench,
             )

@@ -20,7 +20,7 @@ def open_document(tmp_path):
         project = open_project(tmp_path / "project", scheme)
         assert not add_media(project, media, lambda *_: None).problems
         documents.append(Document(project))
-        documents[-1].open_first_unlabelled()
+        documents[-1].open(documents[-1].catalogue.first_to_open().key)
         return documents[-1]
 
     yield open_

@@ -203,9 +203,10 @@ def test_a_new_model_renews_predictions_and_nothing_else(open_document, samples,
     edited, predicted = document.page.faces
     stale = replace(predicted, points=predicted.points + 5, model="an older model")
     document.project.write(replace(document.page.sheet, faces=(edited, stale)))
+    start = stored(document)[1].points
     document.open(document.page.sheet.key)
     assert_allclose(document.page.faces[0].points, edited.points, atol=STORED)
-    assert_allclose(document.page.faces[1].points, model.fit(document.page.image, start=stale.points).points, atol=0.5)
+    assert_allclose(document.page.faces[1].points, model.fit(document.page.image, start=start).points)
 
 
 def test_sending_a_picture_again_leaves_its_labels(portrait, model):

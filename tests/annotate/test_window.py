@@ -1,6 +1,7 @@
 """One napari window, opened as from the Plugins menu, with Qt's own mouse and key events."""
 
 import re
+import shutil
 import time
 from pathlib import Path
 
@@ -149,8 +150,9 @@ def test_a_second_window_says_so_and_moves_nothing(bench, tmp_path, samples):
 
 def test_a_video_is_added_scrubbed_and_listed(bench, qtbot, samples):
     tasks.add(bench, [samples / "moving.mp4"])
-    qtbot.waitUntil(lambda: not bench.job.running, timeout=PATIENCE)
     strip = panel(bench, "Timeline").strip
+    qtbot.waitUntil(strip.isVisible, timeout=PATIENCE)
+    qtbot.wait(20)
     QTest.mouseClick(strip, LEFT, PLAIN, QPoint(int(strip.width() * 60.5 / 120), 5))
     qtbot.waitUntil(lambda: bench.document.page.sheet.frame == 60, timeout=PATIENCE)
     press(bench, "Right", "Return")
@@ -185,6 +187,26 @@ def test_a_frame_under_review_goes_to_the_project_in_one_key(bench, qtbot, sampl
     assert bench.document.page.sheet.title == "leaving.mp4 #1"
     assert_allclose(shown(bench), tracked, atol=1e-3)
     assert [entry.state for entry in bench.document.catalogue.entries] == ["video", "new", "new"]
+
+
+def test_a_missing_video_is_named_and_found_again(bench, qtbot, samples, tmp_path):
+    clip = Path(shutil.copy(samples / "moving.mp4", tmp_path))
+    key = bench.document.project.add_video(clip)
+    moved = clip.rename(tmp_path / "moved.mp4")
+    bench.go_to(key)
+    qtbot.waitUntil(lambda: "moving.mp4: the video is not there" in bench.message, timeout=PATIENCE)
+    bench.document.project.add_video(moved)
+    bench.go_to(key)
+    qtbot.waitUntil(lambda: bench.document.page.sheet.frame == 0, timeout=PATIENCE)
+
+
+def test_labelling_goes_on_with_the_panels_closed(bench, qtbot):
+    bench.viewer.window.remove_dock_widget("all")
+    qtbot.wait(20)
+    press(bench, "Return")
+    bench.document.catalogue.rescan()
+    bench.show_panels()
+    assert panel(bench, "Label pictures").pictures.currentIndex().data() == "●  portrait.jpg"
 
 
 def test_the_sample_has_a_fitted_face(viewer):

@@ -86,6 +86,11 @@ class Catalogue:
         later = self.entries[self.place_of(key) :]
         return [entry for entry in later if entry.state is not State.VIDEO and entry.key != key]
 
+    def first_to_open(self) -> Entry | None:
+        """The first unlabelled picture, or else the first that is done, or else the first video."""
+        wanted = ((State.NEW, State.STARTED), (State.DONE,), (State.VIDEO,))
+        return next((entry for states in wanted for entry in self.entries if entry.state in states), None)
+
     def next_unlabelled(self, key: str) -> Entry | None:
         """Goes round from the end of the list to its start."""
         around = self.after(key) + self.before(key)[::-1]

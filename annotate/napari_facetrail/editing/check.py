@@ -18,7 +18,8 @@ MODES = 20  # enough for pose and expression, too few to explain a slip of the h
 FEWEST_FACES = 3  # among which one can stand out, without a shape model
 REFERENCE_FACES = 500
 LEAST_SPREAD = 0.01  # of a face's size: no person clicks more exactly
-SUSPECT = 4.0  # times a point's usual distance from its expected place
+MOST_SPREAD = 0.02  # around a shape model; more means that most faces share a mistake
+SUSPECT = 6.0  # times a point's usual distance from its expected place
 SWAPPED = 0.6  # swapping must leave less than this share of the distance
 
 
@@ -54,8 +55,7 @@ def check_labels(project: Project, progress: Progress) -> list[Finding]:
         distances.append(_distances(points, reference))
     placed = ~np.isnan(np.array(shapes)[..., 0])
     usual = np.ma.median(np.ma.masked_array(distances, ~placed), axis=0).filled(0)
-    # Among a few faces, a point's median distance may be the mistake itself.
-    usual = np.maximum(usual if len(faces) >= FEWEST_FACES else np.median(usual), LEAST_SPREAD)
+    usual = np.clip(usual, LEAST_SPREAD, MOST_SPREAD if model else None)
     findings = []
     for (sheet, index, points), distance in zip(faces, distances, strict=True):
         scores = distance / usual

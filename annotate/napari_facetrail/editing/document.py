@@ -82,18 +82,11 @@ class Document:
             self.open_frame(key, 0)
             return
         self._show(self.pages.picture(key, self.fitter))
-        for entry in self.catalogue.after(key)[:1]:
-            self.pages.prepare(entry.key, self.fitter)
+        likely = (*self.catalogue.after(key)[:1], self.catalogue.next_unlabelled(key))
+        self.pages.prepare([entry.key for entry in likely if entry], self.fitter)
 
     def open_frame(self, video: str, index: int) -> None:
         self._show(self.pages.frame(video, index, self.fitter))
-
-    def open_first_unlabelled(self) -> None:
-        """Or else the first picture that is done, or the first video."""
-        for states in ((State.NEW, State.STARTED), (State.DONE,), (State.VIDEO,)):
-            if entry := next((entry for entry in self.catalogue.entries if entry.state in states), None):
-                self.open(entry.key)
-                return
 
     def step(self, direction: int) -> None:
         neighbours = (self.catalogue.after if direction > 0 else self.catalogue.before)(self._key())

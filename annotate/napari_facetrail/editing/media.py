@@ -51,7 +51,7 @@ def _add_file(project: Project, path: Path, known: set[str]) -> str:
         if not video.is_photo:
             return project.add_video(path)
     key = make_key(path.stem, path.read_bytes())
-    if digest_of(key) not in known:
+    if digest_of(key) not in known or key in project:  # the second brings back pixels that went missing
         project.add(project.copy_photo(path))
     return key
 

@@ -1,16 +1,17 @@
 """Fetching a picture or a video's frame, with its faces fitted."""
 
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from facetrail.errors import FacetrailError
 from facetrail.model.face import Image
 from facetrail.video.photo import read_photo
-from facetrail.video.seek import FrameSeeker
-from facetrail_training.labels.project import Project, digest_of, frame_sheet, video_key
+from facetrail_training.labels.project import Project, frame_sheet
 from facetrail_training.labels.sheet import Sheet, SheetFace, Standing
 from napari_facetrail.editing import edits
 from napari_facetrail.editing.fitter import Fitter
+from napari_facetrail.editing.videos import Videos, frame_pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,39 +23,27 @@ class Page:
     faces: tuple[SheetFace, ...]
 
 
-def open_video(project: Project, key: str) -> FrameSeeker:
-    path = project.videos().get(key)
-    if path is None or not path.is_file():
-        raise FacetrailError(f"{path or key}: the video is not there; add it again from where it is now")
-    if digest_of(video_key(path)) != digest_of(key):
-        raise FacetrailError(f"{path}: is no longer the video that was added; add it again")
-    return FrameSeeker(path)
-
-
-def frame_pixels(seeker: FrameSeeker, index: int) -> Image:
-    picture = seeker[index].picture
-    assert picture is not None
-    return picture.rgb()
-
-
 class Pages:
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._seekers: dict[str, FrameSeeker] = {}
+        self.videos = Videos(project)
         self._sizes: dict[str, tuple[int, int]] = {}
         self._worker = ThreadPoolExecutor(1)
         self._prepared: dict[tuple[str, Fitter], Future[Page]] = {}
 
     def close(self) -> None:
         self._worker.shutdown(cancel_futures=True)
-        for seeker in self._seekers.values():
-            seeker.close()
+        self.videos.close()
 
-    def prepare(self, key: str, fitter: Fitter) -> None:
-        """Start on the picture that is likely to be wanted next."""
-        for future in self._prepared.values():
+    def prepare(self, keys: Iterable[str], fitter: Fitter) -> None:
+        """Start on the pictures that are likely to be wanted next."""
+        earlier = self._prepared
+        self._prepared = {
+            (key, fitter): earlier.pop((key, fitter), None) or self._worker.submit(self._load, key, fitter)
+            for key in dict.fromkeys(keys)
+        }
+        for future in earlier.values():
             future.cancel()
-        self._prepared = {(key, fitter): self._worker.submit(self._load, key, fitter)}
 
     def picture(self, key: str, fitter: Fitter) -> Page:
         future = self._prepared.pop((key, fitter), None)
@@ -67,16 +56,11 @@ class Pages:
         return self.fitted(sheet, page.image, fitter)
 
     def frame(self, video: str, index: int, fitter: Fitter) -> Page:
-        seeker = self.seeker(video)
+        seeker = self.videos.opening(video).result()
         sheet = frame_sheet(video, self._project.videos()[video].name, index)
         if sheet.key in self._project:
             return self.picture(sheet.key, fitter)
         return self.fitted(sheet, frame_pixels(seeker, index), fitter)
-
-    def seeker(self, video: str) -> FrameSeeker:
-        if video not in self._seekers:
-            self._seekers[video] = open_video(self._project, video)
-        return self._seekers[video]
 
     def fitted(self, sheet: Sheet, image: Image, fitter: Fitter) -> Page:
         """Predict where nothing is stored, and renew stored predictions that came from another model."""

@@ -11,8 +11,8 @@ from facetrail.model.face import Image, box_around
 from facetrail_training.labels.project import Project, frame_sheet
 from facetrail_training.labels.sheet import SheetFace
 from napari_facetrail.editing.fitter import Fitter
-from napari_facetrail.editing.pages import frame_pixels, open_video
 from napari_facetrail.editing.progress import Progress
+from napari_facetrail.editing.videos import frame_pixels, open_video
 
 SUGGESTIONS = 20
 CANDIDATES = 200

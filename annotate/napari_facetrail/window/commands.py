@@ -75,8 +75,8 @@ COMMANDS = (
     Command("Point", "Refit", ("R",), *_edit(Document.toggle_refitting)),
     Command("Picture", "Previous", ("A",), *_edit(Document.step, -1), repeats=True),
     Command("Picture", "Next", ("D",), *_edit(Document.step, 1), repeats=True),
-    Command("Picture", "Frame back", ("Left",), Needs.PICTURE, lambda bench: bench.step_frame(-1), repeats=True),
-    Command("Picture", "Frame on", ("Right",), Needs.PICTURE, lambda bench: bench.step_frame(1), repeats=True),
+    Command("Picture", "Frame back", ("Left",), Needs.PICTURE, lambda bench: bench.reel.step(-1), repeats=True),
+    Command("Picture", "Frame on", ("Right",), Needs.PICTURE, lambda bench: bench.reel.step(1), repeats=True),
     Command("Picture", "Next unlabelled", ("N",), *_edit(Document.next_unlabelled)),
     Command("Picture", "Keep frame", ("K",), Needs.PICTURE, lambda bench: bench.keep_frame()),
     Command("View", "Zoom to face", ("F",), *_view(zoom.to_face)),
@@ -103,6 +103,8 @@ def make_action(command: Command, bench: "Workbench") -> QAction:
 
     def run() -> None:
         with bench.reporting():
+            if bench.document:
+                bench.document.drop()  # a key ends a drag
             command.run(bench)
 
     def enable() -> None:

@@ -60,5 +60,7 @@ class Job(QObject):
         if (future := self._future) and future.done():
             self._timer.stop()
             self._future = None
+            self.changed.emit()
             self._then(future)
-        self.changed.emit()
+        else:
+            self.changed.emit()

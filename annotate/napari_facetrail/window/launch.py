@@ -12,7 +12,7 @@ from napari_facetrail.window.workbench import PLUGIN, Workbench, workbench_of
 
 
 def launch(project: Project, media: Sequence[Path] = ()) -> Workbench:
-    viewer = napari.Viewer(title=f"{project.folder.name} - facetrail", show=False)
+    viewer = napari.Viewer(show=False)
     bench = workbench_of(viewer)
     bench.show_panels()
     viewer.show()

@@ -27,6 +27,7 @@ def on_press(bench: "Workbench", _viewer: Any, event: Any) -> Iterator[None]:
     zoom = bench.viewer.scene.camera.zoom
     held = _nearest(document, _position(event), REACH / zoom)
     with bench.reporting():
+        document.drop()  # in case a release never arrived
         if bench.boxing:
             yield from _draw_box(bench, document, event)
         elif document.placing:
@@ -65,7 +66,7 @@ def _drag(document: Document, event: Any, point: int, start: Points, pixel: Poin
     document.drag(indices, _position(event) - start)
     while event.type == "mouse_move":
         yield
-        if not document.dragging:  # a key has turned the page, or undone something
+        if not document.dragging:  # a key has ended it
             return
         document.drag(indices, _position(event) - start)
     document.drop()

@@ -8,6 +8,7 @@ from qtpy.QtCore import QAbstractListModel, QModelIndex, Qt
 from qtpy.QtGui import QColor, QDragEnterEvent, QDropEvent
 from qtpy.QtWidgets import QHBoxLayout, QListView, QListWidget, QProgressBar, QPushButton, QVBoxLayout, QWidget
 
+from facetrail_training.labels.project import Project, is_project
 from napari_facetrail.editing.catalogue import Catalogue, State
 from napari_facetrail.editing.check import Finding
 from napari_facetrail.window import tasks
@@ -100,8 +101,12 @@ class ProjectPanel(QWidget):
         event.setAccepted(any(url.isLocalFile() for url in event.mimeData().urls()))
 
     def dropEvent(self, event: QDropEvent) -> None:
+        paths = [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
         with self._bench.reporting():
-            tasks.add(self._bench, [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()])
+            if len(paths) == 1 and is_project(paths[0]):
+                self._bench.open(Project(paths[0]))
+            else:
+                tasks.add(self._bench, paths)
 
     def _on_opened(self) -> None:
         if document := self._bench.document:

@@ -36,9 +36,7 @@ def add(bench: "Workbench", paths: Sequence[Path]) -> None:
 
     def show(added: Added) -> None:
         if added.keys:
-            document.open(added.keys[0])
-        elif document.page is None:
-            document.open_first_unlabelled()
+            bench.go_to(added.keys[0])
         unshown = len(added.problems) - PROBLEMS_SHOWN
         lines = [
             added.summary(),

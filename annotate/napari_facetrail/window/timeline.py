@@ -104,11 +104,11 @@ class TimelinePanel(QWidget):
 
     def _go(self) -> None:
         with self._bench.reporting():
-            self._bench.go_to_frame(self._wanted)
+            self._bench.reel.go_to(self._wanted)
 
     def _refresh(self) -> None:
         bench = self._bench
-        if reel := bench.reel:
+        if reel := bench.reel.position():
             index, times = reel
             confidence = bench.review.confidence if bench.review else None
             self.strip.show_reel(index, len(times), _stored_frames(bench), confidence)
@@ -142,6 +142,8 @@ def _hint(bench: Workbench) -> str:
         return f"{bench.review.path.name}: click the plot to jump, W finds doubtful frames, K sends one to the project."
     if document is None:
         return "Open a project, or tracks to review."
+    if bench.reel.waiting:
+        return "Counting the video's frames…"
     if document.page is None:
         return "Add photos or videos, or drop them on the list."
     if bench.boxing:

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import napari
-import numpy as np
 from napari.qt import get_qapp
 from napari.utils.notifications import show_error
-from numpy.typing import NDArray
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QWidget
 
@@ -26,6 +24,7 @@ from napari_facetrail.window.canvas import Canvas
 from napari_facetrail.window.commands import COMMANDS, make_action
 from napari_facetrail.window.job import Job
 from napari_facetrail.window.mouse import on_press
+from napari_facetrail.window.reel import Reel
 from napari_facetrail.window.scene import Scene
 
 PLUGIN = "facetrail"
@@ -60,6 +59,7 @@ class Workbench(QObject):
         self.message, self.is_problem = "", False
         self._sent: list[str] = []  # from the present review
         self.job = Job(self)
+        self.reel: Reel = Reel(self)
         self.canvas: Canvas = Canvas(viewer, self)
         self.canvas.spoiled.connect(self._repair)
         self.actions = {command.title: make_action(command, self) for command in COMMANDS}
@@ -98,9 +98,10 @@ class Workbench(QObject):
         self.said.emit()
 
     @contextmanager
-    def reporting(self) -> Iterator[None]:
+    def reporting(self, keep_message: bool = False) -> Iterator[None]:
         """Run an action, and show what is wrong if it fails."""
-        self.say("")
+        if not keep_message:
+            self.say("")
         try:
             yield
         except Cancelled:
@@ -131,7 +132,9 @@ class Workbench(QObject):
         self.document.changed.connect(self.refresh)
         self.opened.emit()
         self.refresh()
-        self.document.open_first_unlabelled()
+        self.viewer.title = f"{project.folder.name} - facetrail"
+        if first := self.document.catalogue.first_to_open():
+            self.go_to(first.key)
         if self.document.model_problem:
             self.say(self.document.model_problem, is_problem=True)
 
@@ -166,7 +169,11 @@ class Workbench(QObject):
     def go_to(self, key: str) -> None:
         if self.review:
             self.set_review(None)
-        self.require_document().open(key)
+        document = self.require_document()
+        if key in document.project.videos():
+            self.reel.open(document, key, 0)
+        else:
+            document.open(key)
 
     def keep_frame(self) -> None:
         review = self.review
@@ -176,6 +183,13 @@ class Workbench(QObject):
             self.say(f"Frame {review.index} is in {document.project.folder.name}. Escape goes there.")
         else:
             document.keep_frame()
+
+    def next_doubtful(self) -> None:
+        if self.review:
+            self.review.next_doubtful()
+            self.refresh()
+        else:
+            self.require_document().next_doubtful()
 
     def start_box(self) -> None:
         self.boxing = True
@@ -189,42 +203,6 @@ class Workbench(QObject):
                 self.document.open(self._sent[0])
         elif self.document:
             self.document.select(self.document.face_index, None)
-
-    # Frames
-
-    @property
-    def reel(self) -> tuple[int, NDArray[np.float64]] | None:
-        """The current frame's number and every frame's time, if a video is at hand."""
-        if self.review:
-            return self.review.index, self.review.seeker.times
-        sheet = self.document.page.sheet if self.document and self.document.page else None
-        if self.document and sheet and sheet.video and sheet.frame is not None:
-            with suppress(FacetrailError):  # a stored frame is still there to label when its video is not
-                return sheet.frame, self.document.pages.seeker(sheet.video).times
-        return None
-
-    def go_to_frame(self, index: int) -> None:
-        if self.review:
-            self.review.go_to(int(np.clip(index, 0, len(self.review.seeker) - 1)))
-            self.refresh()
-        elif self.document and self.document.page and (video := self.document.page.sheet.video):
-            self.document.open_frame(video, int(np.clip(index, 0, len(self.document.pages.seeker(video)) - 1)))
-
-    def step_frame(self, step: int) -> None:
-        """On a photo, this steps through the pictures."""
-        if self.review:
-            self.go_to_frame(self.review.index + step)
-        elif self.document and self.document.page and self.document.page.sheet.frame is not None:
-            self.go_to_frame(self.document.page.sheet.frame + step)
-        elif self.document:
-            self.document.step(step)
-
-    def next_doubtful(self) -> None:
-        if self.review:
-            self.review.next_doubtful()
-            self.refresh()
-        else:
-            self.require_document().next_doubtful()
 
     # The view
 

@@ -58,7 +58,7 @@ PLANS = {
     ),
     "paper": Plan(
         tuple(
-            LevelPlan(size, 16, modes, 50, reach=16, positive=2.5, negative=16, cells=0, passes=3, video_passes=1)
+            LevelPlan(size, 8, modes, 50, reach=16, positive=2.5, negative=16, cells=0, passes=3, video_passes=1)
             for size, modes in ((45, 12), (90, 30), (180, 50))
         ),
         channels=1,

@@ -71,6 +71,6 @@ def best_positions(responses: Responses, corners: Corners) -> Peaks:
     flat = responses.reshape(len(responses), -1)
     peaks = np.zeros((len(flat), PEAK_FIELDS), np.float32)
     peaks[:, [Y, X]] = np.column_stack(np.divmod(flat.argmax(axis=1), responses.shape[2])) + corners[:, ::-1]
-    peaks[:, [XX, YY]] = 1
+    peaks[:, [XX, YY]] = 1 / 2**2  # a best position is good to the 2 pixels within which positives are taken
     peaks[:, STRENGTH] = flat.max(axis=1) / VOTES_PER_UNIT
     return peaks

@@ -80,7 +80,8 @@ def train(
         say(f"On the {len(held_back.pictures)} picture(s) held back:")
         print_table(summarise(evaluate_model(model, held_back, seed=seed)))
         if base_model:
-            say(f"The base model's mean on them: {summarise(evaluate_model(base_model, held_back, seed=seed))['mean']}")
+            before = summarise(evaluate_model(base_model, held_back, seed=seed))["mean"]
+            print(f"The base model's mean on them is {before:.2f}.")
 
 
 def evaluate(

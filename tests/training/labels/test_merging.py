@@ -42,6 +42,13 @@ def test_a_scheme_names_numbered_points_in_their_order(tmp_path):
     assert (labels.scheme, labels.shapes.tolist()) == (SCHEME, [points.tolist()])
 
 
+def test_numbers_sorted_as_text_go_back_in_order(tmp_path):
+    names = sorted(numbered(12))
+    labels = with_shapes(kites(tmp_path, 1), [[(int(name), 9) for name in names]], Scheme("text", tuple(names)))
+    back = read_labels([saved(labels, tmp_path / "a.csv")], Scheme("named", tuple("abcdefghijkl")))
+    assert back.shapes[0, :, 0].tolist() == list(range(12))
+
+
 def test_other_names_or_another_count_are_refused(tmp_path):
     path = saved(kites(tmp_path), tmp_path / "kites.json")
     with pytest.raises(FacetrailError, match=r"kites\.json: its point 'top' is not among"):

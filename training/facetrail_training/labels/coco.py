@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -153,7 +154,7 @@ def _face_entry(face: LabelledFace) -> Entry:
     return _entry((left, top, round(right - left, 3), round(bottom - top, 3)), keypoints, crowd=False)
 
 
-def _entry(box: Box, keypoints: list[float], crowd: bool) -> Entry:
+def _entry(box: Box, keypoints: Sequence[float], crowd: bool) -> Entry:
     return {
         "bbox": box,
         "area": round(box[2] * box[3], 3),

@@ -49,12 +49,10 @@ def locate_pictures(source: Path, names: Sequence[str]) -> list[Path]:
 
 
 def picture_name(picture: Path, folder: Path) -> str:
-    """How a label file in `folder` names a picture."""
-    target = picture.parent.resolve() / picture.name
-    try:
-        return Path(os.path.relpath(target, folder.resolve())).as_posix()
-    except ValueError:  # another drive
-        return target.as_posix()
+    """How a label file in `folder` names a picture: by a relative path, unless they have no folder in common."""
+    target, folder = picture.parent.resolve() / picture.name, folder.resolve()
+    related = target.parts[:2] == folder.parts[:2]
+    return Path(os.path.relpath(target, folder) if related else target).as_posix()
 
 
 def files_under(folder: Path, suffix: str) -> list[Path]:

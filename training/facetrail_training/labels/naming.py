@@ -55,8 +55,9 @@ def face68() -> Scheme:
 
 def load_scheme(name: str) -> Scheme:
     """A built-in scheme by its name, or else the one in that file."""
-    built_in = {"face87": face87, "face68": face68}.get(name)
-    return built_in() if built_in else read_scheme(name)
+    if name == "face68":
+        return face68()
+    return face87() if name == "face87" else read_scheme(name)
 
 
 def starts_with_ibug(scheme: Scheme) -> bool:
@@ -98,7 +99,9 @@ def _origins(given: Scheme, wanted: Scheme, source: Path) -> list[int]:
         return [index_of.get(name, -1) for name in wanted.points]
     is_ibug = len(given) == IBUG_POINTS and starts_with_ibug(wanted) and given_names.isdisjoint(wanted_names)
     if is_ibug or (len(given) == len(wanted) and not has_names):
-        return [index if index < len(given) else -1 for index in range(len(wanted))]
+        # Numbers that some tool has sorted as text, 10 before 2, go back in order.
+        order = sorted(range(len(given)), key=lambda index: float(given.points[index]) if is_numbered(given) else index)
+        return order + [-1] * (len(wanted) - len(given))
     if not has_names:
         raise FacetrailError(f"{source}: has {len(given)} points a face, but scheme {wanted.name} has {len(wanted)}")
     stranger = next(name for name in given.points if name not in wanted_names)

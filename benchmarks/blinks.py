@@ -22,7 +22,7 @@ def find(names, clips=CLIPS, options=()):
     """Each clip's blinks, as first and last frames."""
     with tempfile.TemporaryDirectory() as folder:
         command = ["track", *(clips / name for name in names), "-o", folder, "--events", "--max-faces", "1", *options]
-        subprocess.run([sys.executable, "-m", "facetrail", *command], check=True, stderr=subprocess.DEVNULL)
+        subprocess.run([sys.executable, "-m", "facetrail", *command], check=True)
         tables = {name: Path(folder, name).with_suffix(".events.csv").read_text().splitlines() for name in names}
     return {
         name: [[int(row["first_frame"]), int(row["last_frame"])] for row in csv.DictReader(lines)]
@@ -63,10 +63,10 @@ def show(found, marks):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clips", nargs="?", choices=["scored", "tuning"], default="scored")
-    parser.add_argument("--model", default="face87")
+    parser.add_argument("--model")
     arguments = parser.parse_args()
     marks = MARKS[arguments.clips]
-    show(find(marks, options=["--model", arguments.model]), marks)
+    show(find(marks, options=["--model", arguments.model] if arguments.model else []), marks)
 
 
 if __name__ == "__main__":

@@ -5,10 +5,12 @@ python -m benchmarks.measures
 The clip is small and has one face, so that the rest of the run is as cheap as it gets. Start-up is left out.
 """
 
-import statistics
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
+
+import numpy as np
 
 import facetrail
 from facetrail.stages import smooth_faces, track_faces
@@ -17,32 +19,43 @@ from facetrail.tracks import TrackWriter
 from facetrail.video.reader import Video
 
 CLIP = Path(__file__).parents[2] / "shared/data/clips/webcam_warm_light_300p.mp4"
-TURNS = 9
+PASSES = 3
+TURN = 32  # frames: runs take turns this often, so that a change in the machine's speed hits all alike
 
 
-def run(model, table, measured, aligned=False):
-    """CPU seconds per frame."""
-    start = time.process_time()
+def run(model, table, measured, aligned):
+    """Yields after each frame."""
     columns = measure_names(model.scheme, aligned) if measured else []
     with Video(CLIP, threads=1) as video, TrackWriter(table, model.scheme, columns) as writer:
         frames = smooth_faces(track_faces(video.frames(), facetrail.Tracker(model, max_faces=1, smooth=False)))
         for frame in measure_faces(frames, model.scheme, aligned) if measured else frames:
             writer.write(frame)
-    return (time.process_time() - start) / (frame.index + 1)
+            yield 1
+
+
+def seconds_per_frame(model, folder):
+    """CPU time without measures, with them, and with aligned points too."""
+    runs = [run(model, Path(folder, f"{kind}.csv"), kind > 0, kind > 1) for kind in range(3)]
+    for each in runs:
+        sum(islice(each, TURN))  # loads the kernels
+    seconds, frames, done = np.zeros(3), np.zeros(3), TURN
+    while done:
+        for kind, each in enumerate(runs):
+            start = time.process_time()
+            done = sum(islice(each, TURN))
+            seconds[kind] += time.process_time() - start
+            frames[kind] += done
+    return seconds / frames
 
 
 def main():
     model = facetrail.load_model()
     with tempfile.TemporaryDirectory() as folder:
-        table = Path(folder, "tracks.csv")
-        run(model, table, True)
-        turns = [
-            (run(model, table, False), run(model, table, True), run(model, table, True, True)) for _ in range(TURNS)
-        ]
-    print(f"Without measures: {1e6 * statistics.median(turn[0] for turn in turns):.0f} us a frame")
-    for column, title in (1, "Measures add"), (2, "Measures and --aligned add"):
-        shares = [turn[column] / turn[0] - 1 for turn in turns]
-        print(f"{title} {statistics.median(shares):.1%} (from {min(shares):.1%} to {max(shares):.1%})")
+        plain, *others = np.transpose([seconds_per_frame(model, folder) for _ in range(PASSES)])
+    print(f"Without measures: {1e6 * np.median(plain):.0f} us a frame")
+    for title, seconds in zip(["Measures add", "Measures and --aligned add"], others, strict=True):
+        shares = seconds / plain - 1
+        print(f"{title} {np.median(shares):.1%} (from {shares.min():.1%} to {shares.max():.1%})")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -27,6 +28,11 @@ def test_the_shipped_model_carries_the_shipped_scheme(model):
     assert model.scheme == face87()
 
 
+def test_extending_the_shipped_scheme_adds_to_its_measures():
+    scheme = Scheme.from_dict({"extends": "face87", "measures": {"nose": {"distance": [27, "nose_tip"]}}}, "mine.json")
+    assert scheme == replace(face87(), measures=face87().measures | {"nose": Measure("distance", ((27,), (30,)))})
+
+
 def test_a_scheme_of_the_first_version_opens(request):
     scheme = read_scheme(request.config.rootpath / "tests/fixtures/v1/scheme.json")
     assert (scheme.points[2], scheme.rigid, scheme.blinks) == ("nose", (0, 1, 2, 3), ("openness",))
@@ -34,10 +40,10 @@ def test_a_scheme_of_the_first_version_opens(request):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_file_needs_only_points_in_any_editors_encoding(tmp_path, encoding):
+def test_a_file_opens_as_any_editor_or_program_saves_it(tmp_path, encoding):
     path = tmp_path / "Flügel.json"
-    path.write_text('{"points": ["Würzel",\r\n"tip"]}', encoding)
-    assert read_scheme(path) == Scheme("Flügel", ("Würzel", "tip"))
+    path.write_text('{"points": ["Würzel",\r\n"tip"], "anchors": [0.0, 1.0]}', encoding)
+    assert read_scheme(path) == Scheme("Flügel", ("Würzel", "tip"), anchors=(0, 1))
 
 
 @pytest.mark.parametrize(
@@ -45,6 +51,7 @@ def test_a_file_needs_only_points_in_any_editors_encoding(tmp_path, encoding):
     [
         ({"version": 2}, "version 2: upgrade"),
         ({"normalizer": [0, 2]}, "no field 'normalizer': did you mean 'normaliser'"),
+        ({"extends": "wing12"}, 'only "face87"'),
         ({"points": []}, "points: name at least one"),
         ({"points": "abc"}, "points: expected a list"),
         ({"points": ["a", "a"]}, "points: 'a' is given twice"),

@@ -80,7 +80,7 @@ def read_scheme(path: str | Path) -> Scheme:
     """A scheme without a name takes the file's."""
     path = Path(path)
     try:
-        content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+        content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats, parse_float=_number)
     except OSError as error:
         raise FacetrailError(f"{path}: cannot be read: {error.strerror}") from error
     except (ValueError, RecursionError) as error:
@@ -90,6 +90,11 @@ def read_scheme(path: str | Path) -> Scheme:
 
 def face87() -> Scheme:
     return read_scheme(Path(__file__).with_name("face87.json"))
+
+
+def _number(text: str) -> float:
+    """Programs without integers write point 3 as 3.0."""
+    return int(number) if (number := float(text)).is_integer() else number
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """The stage that fills `Face.measures`."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
+from facetrail.model.face import Face
 from facetrail.model.scheme import Scheme
 from facetrail.tracking.measures import Gauge, measure_names
 from facetrail.video.frame import Frame
@@ -13,4 +13,12 @@ __all__ = ["measure_faces", "measure_names"]
 def measure_faces(frames: Iterable[Frame], scheme: Scheme, aligned: bool = False) -> Iterator[Frame]:
     """Give each face the values of `measure_names(scheme, aligned)`, in place of any that it had."""
     gauge = Gauge(scheme, aligned)
-    return (replace(frame, faces=[replace(face, measures=gauge(face)) for face in frame.faces]) for frame in frames)
+
+    # Built directly, since dataclasses.replace would cost more than the measures do.
+    def measured(frame: Frame) -> Frame:
+        faces = [
+            Face(face.points, face.confidence, face.point_confidence, face.id, gauge(face)) for face in frame.faces
+        ]
+        return Frame(frame.index, frame.time, frame.picture, faces)
+
+    return map(measured, frames)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from facetrail.tracking.pose import Array
 
-NARROWEST_EYE = 12  # pixels from corner to corner
+NARROWEST_EYE = 14  # pixels from corner to corner, on average over the eyes
 LONGEST_FRAME = 0.11  # seconds; at lower frame rates blinks fall between frames
 LONGEST_GAP = 0.15  # seconds without eyes across which a blink is still followed
 SHORTEST_VIEW = 1.0  # seconds of eyes in a row, less than which shows no baseline
@@ -35,7 +35,7 @@ class Blinks:
 
 def find_blinks(time: Array, duration: Array, openness: Array, width: Array) -> Blinks:
     """One person's blinks. `openness`, NaN where doubtful, and `width`, in pixels, are (rows, eyes)."""
-    large = _mostly(np.fmax.reduce(width, axis=1) >= NARROWEST_EYE, time)
+    large = _mostly(np.nansum(width, axis=1) > NARROWEST_EYE * np.isfinite(width).sum(axis=1), time)
     brief = duration <= LONGEST_FRAME
     seen = np.isfinite(openness).any(axis=1)
     usable = np.flatnonzero(large & brief & seen)

@@ -1,0 +1,34 @@
+"""Runs the recipes of docs/studies.md, as they are written there, on the clips that they name.
+
+python -m benchmarks.studies
+"""
+
+import contextlib
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+CLIPS = ROOT.parent / "shared/data/clips"
+
+
+def run_recipes(clips=CLIPS):
+    """Each recipe's `result`."""
+    results = []
+    page = (ROOT / "docs/studies.md").read_text("utf-8")
+    for command, code in re.findall(r"```sh\n(.*?)```.*?```py\n(.*?)```", page, re.DOTALL):
+        print(f"\n$ {command}", end="")
+        program, verb, clip, *options = shlex.split(command)
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            Path(clip).symlink_to(clips / clip)
+            subprocess.run([sys.executable, "-m", program, verb, clip, *options], check=True)
+            exec(code, names := {})
+        results.append(names["result"])
+    return results
+
+
+if __name__ == "__main__":
+    run_recipes()

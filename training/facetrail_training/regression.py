@@ -16,6 +16,7 @@ Gradient = Callable[[Floats, NDArray[np.int64]], Floats]  # of the loss, from th
 BATCH = 256
 RATE = 2e-3
 DECAY = 0.15  # of the weights, for each unit of rate
+DROPOUT = 0.0  # of the evidence, so that no result leans on one landmark
 LINEAR_SHARE = 0.25  # of the projections, which have no hinge
 
 
@@ -60,11 +61,13 @@ def fit_regression(
     moments = [(np.zeros_like(array), np.zeros_like(array)) for array in parameters]
     floor = np.where(np.arange(projections) < hinges, 0, -np.inf).astype(np.float32)
 
+    masks = ((rng.random((3 * BATCH, inputs)) >= DROPOUT) / (1 - DROPOUT)).astype(np.float32)
     batches = [
         rows for _ in range(epochs) for rows in np.array_split(rng.permutation(samples), max(samples // BATCH, 1))
     ]
     for done, rows in enumerate(batches):
-        x = evidence[rows]
+        first_mask = rng.integers(BATCH)
+        x = evidence[rows] * masks[first_mask : first_mask + len(rows)]
         hidden = np.maximum(x @ first + first_bias, floor)
         outer = gradient(hidden @ second + second_bias, rows)
         inner = (outer @ second.T) * (hidden > floor)

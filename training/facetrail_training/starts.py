@@ -5,15 +5,15 @@ import numpy as np
 from facetrail.align.model import START_MODES
 from facetrail.model.face import Points, box_around
 from facetrail.model.shape import ShapeModel
+from facetrail.model.similarity import similarity, transform
 
 
 def shaken(points: Points, amount: float, rng: np.random.Generator) -> Points:
     """Shifted, scaled and turned at random; each moves the outline by about `amount` of the face's size."""
     x, y, side, _ = box_around(points)
     shift_x, shift_y, growth, turn = rng.normal(0, amount, 4).tolist()
-    centre = np.array([x + side / 2, y + side / 2])
-    linear = np.array([[1 + growth, 1.5 * turn], [-1.5 * turn, 1 + growth]])
-    return (points - centre) @ linear + centre + (shift_x * side, shift_y * side)
+    a, b, x, y = 1 + growth, 1.5 * turn, x + side / 2, y + side / 2
+    return transform(similarity(a, b, x - a * x + b * y + shift_x * side, y - b * x - a * y + shift_y * side), points)
 
 
 def start_from_box(shape: ShapeModel, truth: Points, rng: np.random.Generator) -> Points:

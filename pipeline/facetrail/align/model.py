@@ -160,7 +160,7 @@ def _probabilities(odds: np.ndarray, points: Points, width: int, height: int) ->
 
 def load_model(path: str | Path | None = None) -> Model:
     """The model in a file; for None or "face87", the shipped one."""
-    path = SHIPPED if path in (None, "face87") else Path(path)
+    path = SHIPPED if path is None or str(path) == "face87" else Path(path)
     try:
         with path.open("rb") as file:
             content = file.read(min(path.stat().st_size, LARGEST))

@@ -10,7 +10,7 @@ from facetrail.align.local import BoostedLocalModel, LocalModel
 from facetrail.align.peaks import best_positions, soft_peaks, window_corners
 from facetrail.align.region import Region
 from facetrail.jit import kernel
-from facetrail.model.face import Points
+from facetrail.model.face import Points, box_around
 from facetrail.model.hierarchy import Level
 from facetrail.model.regression import Regression
 from facetrail.model.shape import ShapeModel
@@ -31,12 +31,8 @@ def place_on_canvas(mean: Points, points: Points, size: int, width: int, height:
     """
     to_mean = invert(align_to(mean, points))
     upright = transform(to_mean, points)
-    left = top = np.inf
-    right = bottom = -np.inf
-    for i in range(len(upright)):
-        left, right = min(left, upright[i, 0]), max(right, upright[i, 0])
-        top, bottom = min(top, upright[i, 1]), max(bottom, upright[i, 1])
-    x, y = (width - 1 - size * (left + right)) / 2, (height - 1 - size * (top + bottom)) / 2
+    left, top, side, _ = box_around(upright)
+    x, y = (width - 1 - size * (2 * left + side)) / 2, (height - 1 - size * (2 * top + side)) / 2
     to_canvas = similarity(float(size), 0.0, x, y)
     on_canvas = transform(to_canvas, upright)
     return align_to(on_canvas, points), on_canvas, transform(to_canvas, mean)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from facetrail.jit import kernel
+
 Image = NDArray[np.uint8]  # (height, width) grey or (height, width, 3) RGB
 Points = NDArray[np.float64]  # (n, 2) x and y in pixels; the top left pixel's centre is 0, 0
 Box = tuple[float, float, float, float]  # x, y, width, height
@@ -25,15 +27,20 @@ class Face:
     measures: dict[str, float] = field(default_factory=dict)
 
 
+@kernel
 def box_around(points: Points) -> Box:
     """The square on the centre of the points' bounding box whose side is the mean of its width and height.
 
     That side is what "size" means for a face everywhere. NaN points are ignored.
     """
-    low, high = np.fmin.reduce(points), np.fmax.reduce(points)
-    (x, y), (width, height) = ((low + high) / 2).tolist(), (high - low).tolist()
-    side = (width + height) / 2
-    return x - side / 2, y - side / 2, side, side
+    left = top = np.inf
+    right = bottom = -np.inf
+    for i in range(len(points)):
+        if not np.isnan(points[i, 0]):
+            left, right = min(left, points[i, 0]), max(right, points[i, 0])
+            top, bottom = min(top, points[i, 1]), max(bottom, points[i, 1])
+    side = (right - left + bottom - top) / 2
+    return (left + right - side) / 2, (top + bottom - side) / 2, side, side
 
 
 def same_place(first: Box, second: Box) -> bool:

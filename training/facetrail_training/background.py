@@ -59,6 +59,17 @@ def _beside_faces(scene: Scene, squares: NDArray[np.float64]) -> NDArray[np.floa
     return squares
 
 
+def _varied(scene: Scene, rng: np.random.Generator) -> Scene:
+    """Upside down, on its side or as a negative: more kinds of background than the pictures have."""
+    image, faces, ignored = scene
+    if rng.random() < 0.4:
+        bottom = (0, len(image) - 1, 0)
+        image, faces, ignored = image[::-1], faces * (1, -1, 1) + bottom, ignored * (1, -1, 1) + bottom
+    if rng.random() < 0.3:
+        image, faces, ignored = image.T, faces[:, [1, 0, 2]], ignored[:, [1, 0, 2]]
+    return Scene(np.ascontiguousarray(255 - image if rng.random() < 0.25 else image), faces, ignored)
+
+
 def patch_around(image: Image, x: float, y: float, side: float, angle: float, size: int, canvas: int) -> Image:
     """A square canvas on which the square at x, y is `size` pixels large, with its centre on pixel canvas / 2."""
     a, b = side / size * np.cos(angle), side / size * np.sin(angle)
@@ -73,9 +84,8 @@ def find_background(
     """Up to `each` squares from each scene, with their picture: the detector's false alarms, or any without one."""
 
     def search(scene: Scene, rng: np.random.Generator) -> list[tuple[Image, NDArray[np.float64]]]:
+        scene = _varied(scene, rng)
         height, width = scene.image.shape
-        if rng.random() < 0.3 and not len(scene.ignored):  # for more variety than the pictures have
-            scene = Scene(scene.image[::-1], scene.faces * (1, -1, 1) + (0, height - 1, 0), scene.ignored)
         if detector:
             squares = scan(detector, scene.image, detector.size * rng.uniform(1.1, 1.5))
         else:

@@ -16,6 +16,7 @@ from facetrail_training.shape import Shapes, upright
 from facetrail_training.work import Work
 
 COMMON_MODES = 6  # for faces: yaw, pitch, width, and the opening of the mouth
+LARGE_SET = 1000
 
 
 class Example(NamedTuple):
@@ -79,7 +80,7 @@ def fills_pictures(placements: NDArray[np.float64]) -> bool:
 
 def example_weights(labels: Labels, shapes: Shapes, mean: Points) -> Sequence[float]:
     """How often each face is drawn. Unusual shapes count for more, since they make the failures, and a folder
-    counts by the root of its size, so that a large set does not drown a small one.
+    counts by the root of its size, up to LARGE_SET, so that a large set does not drown a small one.
     """
     offsets = (upright(shapes, mean) - mean).reshape(len(shapes), -1)
     directions = np.linalg.eigh(offsets.T @ offsets)[1][:, -COMMON_MODES:]
@@ -87,4 +88,4 @@ def example_weights(labels: Labels, shapes: Shapes, mean: Points) -> Sequence[fl
     rarity = np.clip(distance / max(np.median(distance), 1e-9), 0.8, 3)
     folders = [picture.path.parent for picture in labels.pictures for _ in picture.faces]
     sizes = Counter(folders)
-    return [weight / sizes[folder] ** 0.5 for weight, folder in zip(rarity, folders, strict=True)]
+    return [weight * min(sizes[folder], LARGE_SET) ** 0.5 / sizes[folder] for weight, folder in zip(rarity, folders, strict=True)]

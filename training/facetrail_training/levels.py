@@ -11,7 +11,7 @@ from facetrail.align.region import Region
 from facetrail.align.search import place_on_canvas
 from facetrail.model.classifiers import Classifiers
 from facetrail.model.face import Image, Points, box_around
-from facetrail.model.hierarchy import CANVAS_STEP, Level
+from facetrail.model.hierarchy import CANVAS_STEP, LARGEST_CELL, Level
 from facetrail.model.shape import ShapeModel
 from facetrail.model.similarity import invert, transform
 from facetrail_training.boosting import boost
@@ -109,7 +109,7 @@ def train_level(
     ]
     chosen, tables = (np.array(part) for part in zip(*learned, strict=True))
     classifiers = Classifiers(pool[chosen], tables, method.channels, plan.reach)
-    cell = min(round(1.35 * plan.size / max(plan.cells, 6)), (min(width, height) - 2) // max(plan.cells, 1), 22)
+    cell = min(round(1.35 * plan.size / max(plan.cells, 6)), (min(width, height) - 2) // max(plan.cells, 1), LARGEST_CELL)
     return Level(
         plan.size,
         width,
@@ -121,4 +121,5 @@ def train_level(
         method.refined,
         plan.cells,
         cell,
+        plan.quadrant,
     )

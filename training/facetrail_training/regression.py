@@ -15,8 +15,8 @@ Gradient = Callable[[Floats, NDArray[np.int64]], Floats]  # of the loss, from th
 
 BATCH = 256
 RATE = 2e-3
-DECAY = 0.15  # of the weights, for each unit of rate
-DROPOUT = 0.0  # of the evidence, so that no result leans on one landmark
+DECAY = 1.0  # of the weights, for each unit of rate
+DROPOUT = 0.1  # of the evidence, so that no result leans on one landmark
 LINEAR_SHARE = 0.25  # of the projections, which have no hinge
 
 

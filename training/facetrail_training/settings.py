@@ -34,9 +34,9 @@ class LevelPlan:
     reach: int
     positive: float  # positions this near a landmark are positive examples
     negative: int  # negatives come from within this distance
-    cells: int
-    passes: int
-    video_passes: int  # the last so many are also made when following a face
+    passes: int  # of which the last is also made when following a face
+    cells: int = 0
+    quadrant: int = 0
 
 
 @dataclass(frozen=True)
@@ -49,16 +49,16 @@ class Plan:
 PLANS = {
     "default": Plan(
         (
-            LevelPlan(30, 8, 12, 64, reach=12, positive=1.0, negative=6, cells=12, passes=2, video_passes=1),
-            LevelPlan(56, 8, 30, 64, reach=12, positive=1.2, negative=6, cells=12, passes=1, video_passes=1),
-            LevelPlan(100, 8, 50, 56, reach=12, positive=1.4, negative=6, cells=0, passes=2, video_passes=1),
+            LevelPlan(30, 8, 12, 64, reach=12, positive=1.0, negative=6, passes=2, cells=12),
+            LevelPlan(56, 8, 30, 64, reach=12, positive=1.2, negative=6, passes=1, cells=12, quadrant=5),
+            LevelPlan(100, 8, 50, 56, reach=10, positive=1.4, negative=6, passes=2, quadrant=7),
         ),
         channels=5,
         refined=True,
     ),
     "paper": Plan(
         tuple(
-            LevelPlan(size, 8, modes, 50, reach=16, positive=2.5, negative=16, cells=0, passes=3, video_passes=1)
+            LevelPlan(size, 8, modes, 50, reach=16, positive=2.5, negative=16, passes=3)
             for size, modes in ((45, 12), (90, 30), (180, 50))
         ),
         channels=1,

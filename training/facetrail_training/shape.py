@@ -23,8 +23,6 @@ def upright(shapes: Shapes, mean: Points) -> Shapes:
 def procrustes_mean(shapes: Shapes) -> Points:
     """Of size 1, and turned as the shapes are on average, which is how a start in a box stands."""
     mean = mean_shape(shapes)
-    for point in np.flatnonzero(np.isnan(mean[:, 0])):  # too rare to be in mean_shape's sample
-        mean[point] = upright(shapes[~np.isnan(shapes[:, point, 0])], mean)[:, point].mean(axis=0)
     for _ in range(2):
         mean = np.nanmean(upright(shapes, mean), axis=0)
     turn = sum(matrix[:, :2] / scale_of(matrix) for matrix in (align_to(mean, shape) for shape in shapes))

@@ -14,6 +14,7 @@ from facetrail_training.adapt import adapt
 from facetrail_training.background import find_background, read_scenes
 from facetrail_training.confidence import train_judges
 from facetrail_training.corrections import collect_mistakes, fit_correction
+from facetrail_training.covariance import error_covariance
 from facetrail_training.detector import train_detector
 from facetrail_training.examples import cut_examples, example_weights, fills_pictures
 from facetrail_training.labels.labelled import Labels
@@ -58,16 +59,17 @@ def train(
     background = find_background("Background", scenes, None, 2, work)
     if detector:
         background += find_background("False alarms", scenes, detector, 8, work)
-    judged, covariance = train_judges(shape, searches, passes, views, background, amounts.judge_views, work)
+    judged = train_judges(shape, searches, passes, views, background, amounts.judge_views, work)
+    covariance = error_covariance(shape, searches, passes, views, work)
     record = asdict(settings) | {"faces": len(shapes), "mirror": mirror, "detector": detector is not None}
-    return Model(Parameters(scheme, record, shape, levels, judged, covariance, detector))
+    return Model(Parameters(scheme, record, shape, levels, judged, covariance, mirror and plan.refined, detector))
 
 
 def train_passes(
     shape: ShapeModel, searches: list[LevelSearch], plan: Plan, views: Views, amounts: Amounts, work: Work
 ) -> list[Pass]:
     steps = [
-        Pass(index, in_video=left <= level.video_passes)
+        Pass(index, in_video=left == 1)
         for index, level in enumerate(plan.levels)
         for left in range(level.passes, 0, -1)
     ]

@@ -5,23 +5,17 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from facetrail.model.face import Image, box_around
+from facetrail.align.region import EXTENT
+from facetrail.model.face import Image, Points, box_around
 from facetrail.model.scheme import Scheme
-from facetrail_training.deform import push, shut
+from facetrail_training.deform import push
+from facetrail_training.eyes import move_lid, paint_eye
 from facetrail_training.examples import Example, cropped, resized
 
 # The share of views that get each treatment.
-TURNED, ONE_SIDED, SHUT, COVERED, CUT_OFF, SMALL, BLURRED, SHADED, NOISY = (
-    0.3,
-    0.35,
-    0.14,
-    0.25,
-    0.05,
-    0.2,
-    0.15,
-    0.2,
-    0.3,
-)
+TURNED, ONE_SIDED, SHUT, STARING = 0.3, 0.35, 0.14, 0.07
+COVERED, CUT_OFF, SMALL = 0.25, 0.05, 0.2
+BLURRED, SHADED, NOISY = 0.15, 0.2, 0.3
 SMALLEST = 0.3  # of the finest level's size
 NOISE = np.random.default_rng(0).normal(0, 1, (1024, 1024)).astype(np.float32)
 
@@ -36,18 +30,16 @@ class Views:
         self.mirror = np.array(scheme.mirror if mirror else ())
         self.cumulative = np.cumsum(weights) / np.sum(weights)
 
-    def draw(self, rng: np.random.Generator, covered: float = COVERED) -> Example:
+    def plain(self, rng: np.random.Generator) -> Example:
         view = self.examples[min(int(self.cumulative.searchsorted(rng.random())), len(self.examples) - 1)]
-        if len(self.mirror) and rng.random() < 0.5:
-            view = self._mirrored(view)
+        return self._mirrored(view) if len(self.mirror) and rng.random() < 0.5 else view
+
+    def draw(self, rng: np.random.Generator, covered: float = COVERED) -> Example:
+        view = self.plain(rng)
         if not self.augment:
             return view
-        side = box_around(view.points)[2]
-        if self.scheme.lids and rng.random() < SHUT:
-            amount = min(rng.uniform(0.4, 1.5), 1)
-            for upper, lower in self.scheme.lids if rng.random() < 0.85 else self.scheme.lids[rng.integers(2) :: 2]:
-                view = shut(view, upper, lower, amount)
-        size = self.size * (rng.uniform(SMALLEST, 0.8) if rng.random() < SMALL else rng.uniform(0.8, 1.4))
+        side, size = box_around(view.points)[2], self._any_size(rng)
+        view = self._with_moved_lids(view, rng)
         stretch = float(np.exp(rng.normal(0, 0.03)))
         view = _deformed(resized(view, size / side * stretch, size / side / stretch), size, rng)
         if rng.random() < covered:
@@ -58,6 +50,31 @@ class Views:
             (left, right), (top, bottom) = ((e, 1e6) if e < m else (0, e) for e, m in ((x, middle_x), (y, middle_y)))
             view = cropped(view, left, top, right, bottom)
         return view._replace(image=_degraded(view.image, size, rng))
+
+    def background(self, image: Image, points: Points, rng: np.random.Generator) -> Example:
+        """What lies around `points`, treated as faces are, so that the treatment does not tell the two apart."""
+        x, y, side, _ = box_around(points)
+        nothing, margin = np.zeros(len(points), bool), EXTENT * side - side / 2
+        view = Example(image, points, nothing, nothing)
+        view = cropped(view, x - margin, y - margin, x + side + margin, y + side + margin)
+        size = self._any_size(rng)
+        view = resized(view, size / side, size / side) if size < side else view
+        return view._replace(image=_degraded(view.image, min(size, side), rng)) if self.augment else view
+
+    def _any_size(self, rng: np.random.Generator) -> float:
+        return self.size * (rng.uniform(SMALLEST, 0.8) if rng.random() < SMALL else rng.uniform(0.8, 1.4))
+
+    def _with_moved_lids(self, view: Example, rng: np.random.Generator) -> Example:
+        lids, chance = self.scheme.lids, rng.random()
+        if chance < SHUT:
+            amount = min(rng.uniform(0.4, 1.5), 1)
+            for upper, lower in lids if rng.random() < 0.85 else lids[rng.integers(2) :: 2]:
+                view = move_lid(view, upper, lower, amount)
+        elif chance < SHUT + STARING:
+            amount, gaze = rng.uniform(0.1, 0.8), complex(*rng.normal((0, 0.02), (0.1, 0.05)))
+            for upper, lower in lids:
+                view = paint_eye(move_lid(view, upper, lower, -amount), upper, lower, gaze)
+        return view
 
     def _mirrored(self, view: Example) -> Example:
         points = view.points[self.mirror] * (-1, 1) + (view.image.shape[1] - 1, 0)

@@ -90,15 +90,20 @@ def integral_channels(canvas: Image, channels: int) -> Integrals:
 
 
 @kernel
-def cell_means(integrals: Integrals, cells: int, side: int) -> NDArray[np.float32]:
-    """Each channel's means over a grid of cells x cells in the middle of the canvas, flattened."""
+def cell_means(integrals: Integrals, centres: NDArray[np.int64], cells: int, side: int) -> NDArray[np.float32]:
+    """Each channel's means over a grid of cells x cells around each of `centres` (x, y), flattened."""
     channels, height, width = integrals.shape
-    top, left = (height - cells * side) // 2 - 1, (width - cells * side) // 2 - 1
-    means, i = np.empty(channels * cells * cells, np.float32), 0
-    for channel in range(channels):
-        for y in range(top, top + cells * side, side):
-            for x in range(left, left + cells * side, side):
-                below = integrals[channel, y + side, x + side] - integrals[channel, y + side, x]
-                means[i] = np.uint16(below - integrals[channel, y, x + side] + integrals[channel, y, x]) / (side * side)
-                i += 1
+    flat, share = integrals.reshape(integrals.size), np.float32(1 / max(side * side, 1))
+    means, i = np.empty(len(centres) * channels * cells * cells, np.float32), 0
+    for grid in range(len(centres)):
+        left, top = centres[grid, 0] - cells * side // 2 - 1, centres[grid, 1] - cells * side // 2 - 1
+        for channel in range(channels):
+            for row in range(cells):
+                for column in range(cells):
+                    above = (channel * height + top + row * side) * width + left + column * side
+                    below = above + side * width
+                    total = flat[np.uint64(below + side)] - flat[np.uint64(below)]
+                    total += flat[np.uint64(above)] - flat[np.uint64(above + side)]
+                    means[np.uint64(i)] = np.uint16(total) * share
+                    i += 1
     return means

@@ -33,12 +33,15 @@ class BoostedLocalModel:
     def __init__(self, level: Level) -> None:
         self.level = level
         self.placed = place_features(level.classifiers.features.reshape(-1, FIELDS), level.height, level.width)
+        self.middle = np.array([[level.width // 2, level.height // 2]])
 
     def respond(self, canvas: Image, corners: Corners, shape: Points) -> tuple[Responses, NDArray[np.float32]]:
         level = self.level
         integrals = integral_channels(canvas, level.classifiers.channels)
         responses = classify_windows(integrals, corners, level.window, self.placed, level.classifiers.tables)
-        return responses, cell_means(integrals, level.cells, level.cell)
+        whole = cell_means(integrals, self.middle, level.cells, level.cell)
+        near = cell_means(integrals, corners + level.window // 2, 2 if level.quadrant else 0, level.quadrant)
+        return responses, np.concatenate((whole, near))
 
 
 @kernel

@@ -63,7 +63,8 @@ class Model:
         if not self.has_detector:
             return [self.fit(image)]
         self.check_min_face(min_face)
-        return self.confirm(image, map(self.shape.start_in_box, self.propose(image, min_face)), [], min_face)
+        faces = self.confirm(image, map(self.shape.start_in_box, self.propose(image, min_face)), [], min_face)
+        return [self.fit(image, start=face.points) for face in faces]
 
     def fit(
         self,
@@ -78,7 +79,7 @@ class Model:
 
         With none of the three, it starts from where the training objects lay in their pictures.
         """
-        image, passes = checked_image(image), self.parameters.passes
+        image = checked_image(image)
         if sum(given is not None for given in (box, anchors, start)) > 1:
             raise FacetrailError("give only one of box, anchors and start")
         if box is not None:
@@ -90,9 +91,7 @@ class Model:
             points = self.shape.project(checked_points("start", start, len(self.scheme)), START_MODES)
         else:
             points = self.shape.start_in_picture(image.shape[1], image.shape[0])
-        face = self._align(image, points, passes, pins=checked_pins(pinned, len(self.scheme)))
-        assert face is not None
-        return face
+        return self._fit_both_ways(image, points, checked_pins(pinned, len(self.scheme)))
 
     def check_min_face(self, min_face: float) -> None:
         least = self.parameters.detector.size if self.parameters.detector else 1
@@ -125,19 +124,44 @@ class Model:
         assert face is not None
         return face
 
+    def _fit_both_ways(self, image: Image, start: Points, pins: Points | None) -> Face:
+        """A fit and that of the mirror image err differently, so their mean is better than either."""
+        face = self._align(image, start, self.parameters.passes, pins)
+        assert face is not None
+        if not self.parameters.mirrored:
+            return face
+        pairs = list(self.scheme.mirror)
+
+        def flip(points: Points) -> Points:
+            return points[pairs] * (-1, 1) + (image.shape[1] - 1, 0)
+
+        other = self._align(image[:, ::-1], flip(start), self.parameters.passes, None if pins is None else flip(pins))
+        assert other is not None
+        share = (other.confidence + 1e-9) / (face.confidence + other.confidence + 2e-9)
+        points = face.points + share * (flip(other.points) - face.points)
+        return Face(
+            points if pins is None else np.where(np.isnan(pins), points, pins),
+            face.confidence + share * (other.confidence - face.confidence),
+            face.point_confidence + share * (other.point_confidence[pairs] - face.point_confidence),
+        )
+
     def _align(
         self, image: Image, points: Points, passes: Iterable[Pass], pins: Points | None = None, screen: bool = False
     ) -> Face | None:
         """With `screen`, a start that is plainly on no face is given up early."""
-        region, last = Region(image, box_around(points)), self.parameters.passes[-1]
+        region, first, last = Region(image, box_around(points)), self.parameters.passes[0], self.parameters.passes[-1]
+        evidence = []
         for step in passes:
             search = self.searches[step.level]
             seen = search.observe(region, points)
             points = search.correct(seen, step.correction)
-            if pins is not None:
+            # The first pass needs the pins to find the face. The others judge better from an unbent shape.
+            if pins is not None and step in (first, last):
                 points = hold_pins(points, pins, self.shape.mean, self.parameters.error_covariance)
+            if step.in_video:
+                evidence.append(seen.evidence)
             if step.judge and (screen or step is last):
-                odds = regress(step.judge, seen.evidence)
+                odds = regress(step.judge, np.concatenate(evidence))
                 if screen and odds[0] < HOPELESS:
                     return None
         probabilities = _probabilities(odds, points, image.shape[1], image.shape[0])

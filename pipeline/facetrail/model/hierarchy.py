@@ -12,6 +12,7 @@ from facetrail.model.regression import Regression
 TILE = 8  # responses are computed for TILE x TILE positions at once
 CANVAS_STEP = 16  # integral images are computed for this many columns at once
 POINT_EVIDENCE = 9  # numbers that a pass records for each point that it searches
+LARGEST_CELL = int((2**16 / BRIGHTEST) ** 0.5)  # its sum fits 16 bits
 POSE = 4  # parameters of a similarity transform
 
 
@@ -29,12 +30,14 @@ class Level:
     weighted: bool  # responses weight the fit; otherwise their best positions count equally, as in the paper
     cells: int  # the correction also sees each channel's means over a grid of cells x cells
     cell: int  # a cell's side, in pixels
+    quadrant: int  # and, unless this is 0, over four squares of this side around each searched point
 
     def __post_init__(self) -> None:
         require_int("a level's size", self.size, 8, 512)
         require_int("the search window", self.window, TILE, 8 * TILE)
         require_int("cells", self.cells, 0, 32)
-        require_int("a cell's side", self.cell, 1, int((2**16 / BRIGHTEST) ** 0.5))
+        require_int("a cell's side", self.cell, 1, LARGEST_CELL)
+        require_int("a quadrant's side", self.quadrant, 0, min(self.classifiers.reach, LARGEST_CELL))
         require_int("modes", self.modes, 0, 512)
         least = max(self.window + 2 * self.classifiers.reach, self.cells * self.cell + 2, 2 * CANVAS_STEP)
         require_int("the canvas's width", self.width, least, 2048)
@@ -44,7 +47,8 @@ class Level:
 
     @property
     def evidence_size(self) -> int:
-        return POINT_EVIDENCE * len(self.points) + POSE + self.modes + self.classifiers.channels * self.cells**2
+        cells = self.cells**2 + (4 * len(self.points) if self.quadrant else 0)
+        return POINT_EVIDENCE * len(self.points) + POSE + self.modes + self.classifiers.channels * cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,4 +58,5 @@ class Pass:
     level: int
     in_video: bool  # also made when the start is the previous frame's shape
     correction: Regression | None = None  # evidence -> an offset for each point, in units of the face's size
-    judge: Regression | None = None  # evidence -> log-odds that the face is well fitted, then that each point is
+    # The evidence of the video passes up to this one -> log-odds that the face is well fitted, then that each point is
+    judge: Regression | None = None

@@ -1,4 +1,4 @@
-"""How kernels are compiled: once, cached on disk, and without the GIL."""
+"""How kernels are compiled: once, and cached on disk."""
 
 import logging
 from collections.abc import Callable
@@ -13,12 +13,21 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
 
 
+def _compiled(function: Function, **options: Any) -> Function:
+    try:
+        return cast(Function, numba.njit(function, cache=True, **OPTIONS, **options))
+    except RuntimeError:  # neither the installation nor the user's cache folder can be written
+        return cast(Function, numba.njit(function, **OPTIONS, **options))
+
+
 def kernel(function: Function) -> Function:
     """Compile `function` on its first call. It checks no bounds: its callers must."""
-    try:
-        return cast(Function, numba.njit(function, cache=True, nogil=True, no_cfunc_wrapper=True, **OPTIONS))
-    except RuntimeError:  # neither the installation nor the user's cache folder can be written
-        return cast(Function, numba.njit(function, nogil=True, no_cfunc_wrapper=True, **OPTIONS))
+    return _compiled(function, no_cfunc_wrapper=True)
+
+
+def long_kernel(function: Function) -> Function:
+    """A kernel during which other threads run. Handing over the GIL would cost a short one more than its work."""
+    return _compiled(function, no_cfunc_wrapper=True, nogil=True)
 
 
 class _CompileNotice(event.Listener):

@@ -1,19 +1,20 @@
 """Real AdaBoost (Schapire and Singer) with look-up tables as weak classifiers."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
-from facetrail.jit import kernel
+from facetrail.jit import long_kernel
 from facetrail.model.classifiers import BINS, VOTES_PER_UNIT
 
-CANDIDATES = 256  # features tried in a round
-TRIAL = 3000  # samples, drawn by weight, on which they are tried; the winner's table is fitted on all
+CANDIDATES = 384  # features tried in a round
 SHRINKAGE = 0.6
 SMOOTHING = 0.002  # weight added to every bin, so that a rare one gets no strong vote
 HEAVIEST = 50.0  # times the mean weight: a mislabelled sample must not take over
 
 
-@kernel
+@long_kernel
 def count_bins(bins: NDArray[np.uint8], rows: NDArray[np.int64], first: int, count: int) -> NDArray[np.uint16]:
     """A histogram of `rows` for each of `count` features from `first`."""
     counts = np.zeros((count, BINS), np.uint16)
@@ -25,16 +26,27 @@ def count_bins(bins: NDArray[np.uint8], rows: NDArray[np.int64], first: int, cou
 
 
 def boost(
-    positives: NDArray[np.uint8], negatives: NDArray[np.uint8], rounds: int, rng: np.random.Generator
+    positives: NDArray[np.uint8],
+    negatives: NDArray[np.uint8],
+    rounds: int,
+    trial: int,
+    rng: np.random.Generator,
+    votes: Sequence[NDArray[np.int64]] | None = None,
 ) -> tuple[NDArray[np.int64], NDArray[np.int8]]:
-    """Choose a feature and its table for each round, from each sample's bins, (samples, features)."""
+    """Choose a feature and its table for each round, from each sample's bins, (samples, features).
+
+    Features are tried on `trial` samples, drawn by weight; the winner's table is fitted on all. To continue a
+    classifier, give its `votes` for the positives and for the negatives.
+    """
     classes = (positives, negatives)
-    weights = [np.full(len(bins), 0.5 / len(bins)) for bins in classes]
+    votes = votes or [np.zeros(len(bins), int) for bins in classes]
+    weights = [np.exp(sign * given / VOTES_PER_UNIT) for sign, given in zip((-1, 1), votes, strict=True)]
+    weights = [w / (2 * w.sum()) for w in weights]
     candidates = min(CANDIDATES, positives.shape[1])
     chosen, tables = np.empty(rounds, np.int64), np.empty((rounds, BINS), np.int8)
     for round_ in range(rounds):
         first = int(rng.integers(positives.shape[1] // candidates)) * candidates
-        marks = (np.arange(TRIAL) + rng.random()) / TRIAL
+        marks = (np.arange(trial) + rng.random()) / trial
         plus, minus = (
             count_bins(bins, _drawn(w, marks), first, candidates) for bins, w in zip(classes, weights, strict=True)
         )

@@ -1,7 +1,6 @@
 """Training the judges, which say how likely a fit and each of its points is to be right."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +11,7 @@ from facetrail.align.region import Region
 from facetrail.align.search import LevelSearch
 from facetrail.model.face import Image, Points, box_around
 from facetrail.model.hierarchy import Pass
+from facetrail.model.regression import Regression
 from facetrail.model.shape import ShapeModel
 from facetrail.model.similarity import align_to, scale_of
 from facetrail_training.corrections import run_passes, start_for
@@ -26,7 +26,7 @@ LEAST_VISIBLE = 0.4  # of a face's points
 BACKGROUND, ASTRAY, COVERED = 0.33, 0.15, 0.5  # shares of the samples
 FACE_WEIGHT = 10.0  # the face's verdict counts as much as this many points'
 GHOST_AGES = (0, 0, 1, 2)  # frames that a fit on background has had to settle on what is most like a face
-PROJECTIONS, EPOCHS = 96, 6
+PROJECTIONS, SCREEN_PROJECTIONS, EPOCHS = 96, 48, 6
 
 
 def train_judges(
@@ -37,11 +37,11 @@ def train_judges(
     background: list[tuple[Image, NDArray[np.float64]]],
     count: int,
     work: Work,
-) -> tuple[Pass, ...]:
-    """The passes, with judges on the first and last of those made in video."""
+) -> tuple[Regression, Regression]:
+    """The screen and the judge, as `Parameters` describes them."""
     video_passes = [step for step in passes if step.in_video]
     sizes = [searches[step.level].level.evidence_size for step in video_passes]
-    evidence = np.empty((count, sum(sizes)), np.float32)
+    first_evidence, evidence = np.empty((count, sizes[0]), np.float32), np.empty((count, sum(sizes)), np.float32)
     verdicts = np.zeros((count, 1 + len(shape.mean)), np.float32)
 
     def align(row: int, region: Region, points: Points, steps: Sequence[Pass]) -> Points:
@@ -50,6 +50,8 @@ def train_judges(
             search = searches[step.level]
             seen = search.observe(region, points)
             points = search.correct(seen, step.correction)
+            if step is steps[0]:
+                first_evidence[row] = seen.evidence
             if step.in_video:
                 gathered.append(seen.evidence)
         evidence[row] = np.concatenate(gathered)
@@ -78,16 +80,12 @@ def train_judges(
 
     def gradient(odds: Floats, rows: NDArray[np.int64]) -> Floats:
         """Of the log loss, whose minimum is a calibrated probability."""
-        slope = np.nan_to_num((1 + np.tanh(odds / 2)) / 2 - verdicts[rows])
+        slope = np.nan_to_num((1 + np.tanh(odds / 2)) / 2 - verdicts[rows, : odds.shape[1]])
         slope[:, 0] *= FACE_WEIGHT
         return slope
 
     work.repeat("Confidence: views", collect, count)
-    judged = {video_passes[0]: evidence[:, : sizes[0]].copy(), passes[-1]: evidence}
-    judges = {
-        step: fit_regression(
-            f"Confidence at level {step.level + 1}", seen, gradient, verdicts.shape[1], PROJECTIONS, EPOCHS, 1, work
-        )
-        for step, seen in judged.items()
-    }
-    return tuple(replace(step, judge=judges.get(step)) for step in passes)
+    return (
+        fit_regression("Confidence: screen", first_evidence, gradient, 1, SCREEN_PROJECTIONS, EPOCHS, 1, work),
+        fit_regression("Confidence: judge", evidence, gradient, verdicts.shape[1], PROJECTIONS, EPOCHS, 1, work),
+    )

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from facetrail.align.channels import Integrals
 from facetrail.align.haar import Placed, feature_bin, feature_value, place_features
-from facetrail.jit import kernel
+from facetrail.jit import kernel, long_kernel
 from facetrail.model.classifiers import BINS, FIELDS, LOW, SHIFT
 
 Features = NDArray[np.int16]  # (features, FIELDS)
@@ -51,7 +51,7 @@ def feature_values(integrals: Integrals, positions: NDArray[np.int64], placed: P
     return values
 
 
-@kernel
+@long_kernel
 def feature_bins(integrals: Integrals, positions: NDArray[np.int64], placed: Placed) -> NDArray[np.uint8]:
     flat, bins = integrals.reshape(integrals.size), np.empty((len(positions), len(placed)), np.uint8)
     for row in range(len(positions)):

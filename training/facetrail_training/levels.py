@@ -22,7 +22,7 @@ from facetrail_training.starts import shaken
 from facetrail_training.views import Views
 from facetrail_training.work import Work
 
-POOL = 768
+POOL, TRIAL = 768, 5000
 NEGATIVES = 2  # for each view and landmark, beside one positive
 BINS_IN_MEMORY = 700e6  # bytes; landmarks are trained in as many groups as this needs
 POSE_ERROR = 1.5  # pixels: how far off a shape still is when it reaches a level
@@ -95,7 +95,7 @@ def train_level(
 
         def learn(member: int, rng: np.random.Generator) -> tuple[NDArray[np.int64], NDArray[np.int8]]:
             rows = usable[:, group[member]]
-            return boost(bins[member, rows, 0], bins[member, rows, 1:].reshape(-1, POOL), plan.weak, rng)
+            return boost(bins[member, rows, 0], bins[member, rows, 1:].reshape(-1, POOL), plan.weak, TRIAL, rng)
 
         work.repeat(f"{step}: features", measure, count)
         return work.map(f"{step}: boosting", learn, range(len(group)))

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from facetrail.align.bayes import Floats
 from facetrail.align.correction import OUTLIER
-from facetrail.jit import kernel
+from facetrail.jit import long_kernel
 from facetrail.model.regression import Linear, Regression
 from facetrail_training.work import Work
 
@@ -20,7 +20,7 @@ DROPOUT = 0.1  # of the evidence, so that no result leans on one landmark
 LINEAR_SHARE = 0.25  # of the projections, which have no hinge
 
 
-@kernel
+@long_kernel
 def adam_step(weights: Floats, gradient: Floats, mean: Floats, square: Floats, rate: float, decay: float) -> None:
     step, keep = np.float32(rate), np.float32(1 - rate * decay)
     for i in range(len(weights)):

@@ -84,7 +84,7 @@ def amounts_for(faces: int, effort: float) -> Amounts:
         level_views=max(min(int(0.4 * views), 30_000), 200),
         pass_views=max(int(views), 200),
         judge_views=max(int(views), 400),
-        detector_views=max(min(int(0.7 * views), 40_000), 400),
+        detector_views=max(min(int(0.7 * views), 24_000), 400),
         scenes=max(min(int(views / 12), 2500), 20),
         projections=256 if views > 10_000 else 96,
     )

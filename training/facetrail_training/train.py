@@ -59,10 +59,11 @@ def train(
     background = find_background("Background", scenes, None, 2, work)
     if detector:
         background += find_background("False alarms", scenes, detector, 8, work)
-    judged = train_judges(shape, searches, passes, views, background, amounts.judge_views, work)
+    screen, judge = train_judges(shape, searches, passes, views, background, amounts.judge_views, work)
     covariance = error_covariance(shape, searches, passes, views, work)
     record = asdict(settings) | {"faces": len(shapes), "mirror": mirror, "detector": detector is not None}
-    return Model(Parameters(scheme, record, shape, levels, judged, covariance, mirror and plan.refined, detector))
+    mirrored = mirror and plan.refined
+    return Model(Parameters(scheme, record, shape, levels, tuple(passes), screen, judge, covariance, mirrored, detector))
 
 
 def train_passes(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facetrail.align.vector import integrate_step
-from facetrail.jit import kernel
+from facetrail.jit import kernel, long_kernel
 from facetrail.model.classifiers import BRIGHTEST
 from facetrail.model.face import Image
 from facetrail.model.hierarchy import CANVAS_STEP
@@ -57,7 +57,7 @@ def neighbourhood_sums(
             upper[x], lower[x] = top[x], bottom[x]
 
 
-@kernel
+@long_kernel
 def integral_channels(canvas: Image, channels: int) -> Integrals:
     """`canvas` is contiguous, more than NEIGHBOURHOOD on each side, and a multiple of CANVAS_STEP wide."""
     height, width = canvas.shape
@@ -90,20 +90,17 @@ def integral_channels(canvas: Image, channels: int) -> Integrals:
 
 
 @kernel
-def cell_means(integrals: Integrals, centres: NDArray[np.int64], cells: int, side: int) -> NDArray[np.float32]:
-    """Each channel's means over a grid of cells x cells around each of `centres` (x, y), flattened."""
+def cell_means(integrals: Integrals, x: int, y: int, cells: int, side: int, means: NDArray[np.float32]) -> None:
+    """Write each channel's means over a grid of cells x cells around x, y to the start of `means`."""
     channels, height, width = integrals.shape
-    flat, share = integrals.reshape(integrals.size), np.float32(1 / max(side * side, 1))
-    means, i = np.empty(len(centres) * channels * cells * cells, np.float32), 0
-    for grid in range(len(centres)):
-        left, top = centres[grid, 0] - cells * side // 2 - 1, centres[grid, 1] - cells * side // 2 - 1
-        for channel in range(channels):
-            for row in range(cells):
-                for column in range(cells):
-                    above = (channel * height + top + row * side) * width + left + column * side
-                    below = above + side * width
-                    total = flat[np.uint64(below + side)] - flat[np.uint64(below)]
-                    total += flat[np.uint64(above)] - flat[np.uint64(above + side)]
-                    means[np.uint64(i)] = np.uint16(total) * share
-                    i += 1
-    return means
+    left, top = x - cells * side // 2 - 1, y - cells * side // 2 - 1
+    flat, share, i = integrals.reshape(integrals.size), np.float32(1 / (side * side)), 0
+    for channel in range(channels):
+        for row in range(cells):
+            for column in range(cells):
+                above = (channel * height + top + row * side) * width + left + column * side
+                below = above + side * width
+                total = flat[np.uint64(below + side)] - flat[np.uint64(below)]
+                total += flat[np.uint64(above)] - flat[np.uint64(above + side)]
+                means[np.uint64(i)] = np.float32(np.uint16(total)) * share
+                i += 1

@@ -5,12 +5,15 @@ from numpy.typing import NDArray
 
 from facetrail.align.bayes import Floats
 from facetrail.align.peaks import SPREAD_X, SPREAD_Y, STRENGTH, XX, XY, YY, Peaks, X, Y
-from facetrail.jit import kernel
+from facetrail.jit import kernel, long_kernel
 from facetrail.model.face import Points
 from facetrail.model.hierarchy import POINT_EVIDENCE
 from facetrail.model.regression import Regression
 
 OUTLIER = 5.0  # standard deviations: evidence unlike any in training must not throw the shape far
+STEPS = 64  # to a standard deviation, when evidence is rounded
+
+Weights = NDArray[np.int8]
 
 
 @kernel
@@ -38,31 +41,42 @@ def gather_evidence(
     return evidence
 
 
-@kernel
-def standardise(evidence: Floats, centre: Floats, gain: Floats) -> Floats:
-    standard = np.empty(len(evidence), np.float32)
+@long_kernel
+def _project(
+    evidence: Floats, centre: Floats, gain: Floats, weights: Weights, scales: Floats, biases: Floats, hinges: int
+) -> Floats:
+    """In whole numbers, which the processor multiplies several times faster."""
+    inputs, outputs = np.empty(len(evidence), np.int16), np.empty(len(weights), np.float32)
     for i in range(len(evidence)):
-        standard[i] = min(max((evidence[i] - centre[i]) * gain[i], np.float32(-OUTLIER)), np.float32(OUTLIER))
-    return standard
+        standard = min(max((evidence[i] - centre[i]) * gain[i], np.float32(-OUTLIER)), np.float32(OUTLIER))
+        inputs[i] = np.int32(np.rint(standard * np.float32(STEPS)))
+    for j in range(len(weights)):
+        whole = np.int32(0)
+        for i in range(len(inputs)):
+            whole = np.int32(whole + np.int32(weights[j, i]) * np.int32(inputs[i]))
+        total = whole * scales[j] / STEPS + biases[j]
+        outputs[j] = max(total, 0) if j < hinges else total
+    return outputs
 
 
 @kernel
-def apply_linear(inputs: Floats, weights: NDArray[np.int8], scales: Floats, biases: Floats, hinges: int) -> Floats:
+def _apply(inputs: Floats, weights: Weights, scales: Floats, biases: Floats) -> Floats:
     outputs = np.empty(len(weights), np.float32)
     for j in range(len(weights)):
         total = np.float32(0)
         for i in range(len(inputs)):
             total += np.float32(weights[j, i]) * inputs[i]
-        total = total * scales[j] + biases[j]
-        outputs[j] = max(total, np.float32(0)) if j < hinges else total
+        outputs[j] = total * scales[j] + biases[j]
     return outputs
 
 
 def project(regression: Regression, evidence: Floats) -> Floats:
-    layer, inputs = regression.projection, standardise(evidence, regression.centre, regression.gain)
-    return apply_linear(inputs, layer.weights, layer.scales, layer.biases, regression.hinges)
+    layer = regression.projection
+    return _project(
+        evidence, regression.centre, regression.gain, layer.weights, layer.scales, layer.biases, regression.hinges
+    )
 
 
 def regress(regression: Regression, evidence: Floats) -> Floats:
     layer = regression.output
-    return apply_linear(project(regression, evidence), layer.weights, layer.scales, layer.biases, 0)
+    return _apply(project(regression, evidence), layer.weights, layer.scales, layer.biases)

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from facetrail.align.channels import Integrals, integral_channels
 from facetrail.align.haar import Placed, place_features
-from facetrail.align.region import halve, to_grey
+from facetrail.align.region import halve, octave_of
 from facetrail.align.vector import vote_adder
-from facetrail.jit import kernel
+from facetrail.jit import long_kernel
 from facetrail.model.classifiers import CASCADE_STEP, Detector
 from facetrail.model.face import Image
 
@@ -19,12 +19,13 @@ Proposals = NDArray[np.float64]  # (k, 4): a square's centre x and y, its side, 
 SCALE_STEP = 2 ** (1 / 3)
 RUN = 32  # windows along a row that are classified at once
 MOST_HITS = 4096  # in one layer; no real picture comes near
+SPARSEST = 2  # octaves beyond this are made by averaging, or fine texture would alias into false alarms
 OVERHANG = 6  # pixels of a window that may lie outside the picture
 
 add_run_votes = vote_adder(1, RUN)
 
 
-@kernel
+@long_kernel
 def run_cascade(
     integrals: Integrals, reach: int, placed: Placed, tables: NDArray[np.int8], thresholds: NDArray[np.int16]
 ) -> NDArray[np.int64]:
@@ -67,9 +68,12 @@ def scan_layer(detector: Detector, layer: Image) -> NDArray[np.int64]:
 
 def scan(detector: Detector, image: Image, smallest: float, largest: float = math.inf) -> Proposals:
     """The windows that pass the cascade, of a size from `smallest` up to, not including, `largest`."""
-    found = [np.empty((0, 4))]
-    octave, shrink, size = to_grey(image), 1, smallest
-    while size < min(largest / 1.01, 1.4 * min(image.shape[:2])):
+    found, size, largest = [np.empty((0, 4))], smallest, min(largest / 1.01, 1.4 * min(image.shape[:2]))
+    if size >= largest:
+        return found[0]
+    first = min(max(int(math.log2(1.005 * size / detector.size)), 0), SPARSEST)
+    octave, shrink = octave_of(image, first)[0], 2**first
+    while size < largest:
         while size >= 1.99 * shrink * detector.size:
             octave, shrink = halve(octave), 2 * shrink
         factor = shrink * detector.size / size

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from facetrail.align.channels import Integrals, cell_means, integral_channels
 from facetrail.align.haar import Placed, place_features
 from facetrail.align.vector import vote_adder
-from facetrail.jit import kernel
+from facetrail.jit import kernel, long_kernel
 from facetrail.model.classifiers import FIELDS
 from facetrail.model.face import Image, Points
 from facetrail.model.hierarchy import TILE, Level
@@ -33,15 +33,35 @@ class BoostedLocalModel:
     def __init__(self, level: Level) -> None:
         self.level = level
         self.placed = place_features(level.classifiers.features.reshape(-1, FIELDS), level.height, level.width)
-        self.middle = np.array([[level.width // 2, level.height // 2]])
 
     def respond(self, canvas: Image, corners: Corners, shape: Points) -> tuple[Responses, NDArray[np.float32]]:
-        level = self.level
-        integrals = integral_channels(canvas, level.classifiers.channels)
-        responses = classify_windows(integrals, corners, level.window, self.placed, level.classifiers.tables)
-        whole = cell_means(integrals, self.middle, level.cells, level.cell)
-        near = cell_means(integrals, corners + level.window // 2, 2 if level.quadrant else 0, level.quadrant)
-        return responses, np.concatenate((whole, near))
+        level, classifiers = self.level, self.level.classifiers
+        grids = level.cells, level.cell, level.quadrant
+        return read_canvas(canvas, classifiers.channels, corners, level.window, self.placed, classifiers.tables, *grids)
+
+
+@long_kernel
+def read_canvas(
+    canvas: Image,
+    channels: int,
+    corners: Corners,
+    window: int,
+    placed: Placed,
+    tables: NDArray[np.int8],
+    cells: int,
+    cell: int,
+    quadrant: int,
+) -> tuple[Responses, NDArray[np.float32]]:
+    """The responses, and the channels' means over the face's cells and then over each window's quadrants."""
+    integrals = integral_channels(canvas, channels)
+    height, width = canvas.shape
+    whole = channels * cells * cells
+    means = np.empty(whole + (4 * channels * len(corners) if quadrant else 0), np.float32)
+    cell_means(integrals, width // 2, height // 2, cells, cell, means)
+    for i in range(len(corners) if quadrant else 0):
+        x, y = corners[i, 0] + window // 2, corners[i, 1] + window // 2
+        cell_means(integrals, x, y, np.int64(2), quadrant, means[whole + 4 * channels * i :])
+    return classify_windows(integrals, corners, window, placed, tables), means
 
 
 @kernel

@@ -29,7 +29,7 @@ MIN_FACE = 36
 START_MODES = 10
 CONVINCING = 0.9  # the confidence that a new face needs: nearly all that is searched is background
 SLACK = 0.85  # of the smallest size asked for: a face is narrower than its size, and fits vary
-HOPELESS = -3.0  # log-odds at a coarse level below which a proposal is not worth finishing
+HOPELESS = -3.0  # the screen's log-odds below which a proposal is not worth finishing
 
 
 class Model:
@@ -149,21 +149,21 @@ class Model:
         self, image: Image, points: Points, passes: Iterable[Pass], pins: Points | None = None, screen: bool = False
     ) -> Face | None:
         """With `screen`, a start that is plainly on no face is given up early."""
-        region, first, last = Region(image, box_around(points)), self.parameters.passes[0], self.parameters.passes[-1]
-        evidence = []
+        parameters, evidence = self.parameters, []
+        first, last = parameters.passes[0], parameters.passes[-1]
+        region = Region(image, box_around(points), parameters.levels[-1].size)
         for step in passes:
             search = self.searches[step.level]
             seen = search.observe(region, points)
+            if screen and step is first and regress(parameters.screen, seen.evidence)[0] < HOPELESS:
+                return None
             points = search.correct(seen, step.correction)
             # The first pass needs the pins to find the face. The others judge better from an unbent shape.
             if pins is not None and step in (first, last):
-                points = hold_pins(points, pins, self.shape.mean, self.parameters.error_covariance)
+                points = hold_pins(points, pins, self.shape.mean, parameters.error_covariance)
             if step.in_video:
                 evidence.append(seen.evidence)
-            if step.judge and (screen or step is last):
-                odds = regress(step.judge, np.concatenate(evidence))
-                if screen and odds[0] < HOPELESS:
-                    return None
+        odds = regress(parameters.judge, np.concatenate(evidence))
         probabilities = _probabilities(odds, points, image.shape[1], image.shape[0])
         if pins is not None:
             probabilities[1:][~np.isnan(pins[:, 0])] = 1

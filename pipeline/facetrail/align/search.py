@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facetrail.align.bayes import Floats, fit_shape, shape_basis
+from facetrail.align.bayes import Floats, fit_shape, searched_columns, shape_basis
 from facetrail.align.correction import gather_evidence, regress
 from facetrail.align.local import BoostedLocalModel, LocalModel
 from facetrail.align.peaks import best_positions, soft_peaks, window_corners
@@ -43,8 +43,7 @@ class LevelSearch:
         self.mean, self.level = shape.mean, level
         self.local_model = local_model or BoostedLocalModel(level)
         self.basis = shape_basis(shape, level.modes, level.size)
-        by_point = self.basis.reshape(len(self.basis), -1, 2)
-        self.searched_basis = np.ascontiguousarray(by_point[:, level.points].transpose(0, 2, 1))
+        self.columns = searched_columns(self.basis, level.points)
 
     def observe(self, region: Region, points: Points) -> Observation:
         """Search around `points`, and fit the shape model to what is found."""
@@ -54,12 +53,19 @@ class LevelSearch:
         corners = window_corners(start, level.points, level.window, level.classifiers.reach, level.width, level.height)
         responses, context = self.local_model.respond(canvas, corners, start)
         peaks = (soft_peaks if level.weighted else best_positions)(responses, corners)
-        fitted, parameters = fit_shape(mean, self.basis, level.points, self.searched_basis, peaks)
+        fitted, parameters = fit_shape(mean, self.basis, level.points, self.columns, peaks)
         return Observation(fitted, gather_evidence(peaks, level.points, start, fitted, parameters, context), to_picture)
 
     def correct(self, seen: Observation, correction: Regression | None) -> Points:
         """The pass's result, in the picture."""
         if correction is None:
             return transform(seen.to_picture, seen.fitted)
-        offsets = regress(correction, seen.evidence).reshape(-1, 2)
-        return transform(seen.to_picture, seen.fitted + self.level.size * offsets)
+        return _displace(seen.fitted, regress(correction, seen.evidence), self.level.size, seen.to_picture)
+
+
+@kernel
+def _displace(fitted: Points, offsets: Floats, size: int, to_picture: Matrix) -> Points:
+    moved = np.empty((len(fitted), 2))
+    for i in range(len(fitted)):
+        moved[i, 0], moved[i, 1] = fitted[i, 0] + size * offsets[2 * i], fitted[i, 1] + size * offsets[2 * i + 1]
+    return transform(to_picture, moved)

@@ -58,5 +58,3 @@ class Pass:
     level: int
     in_video: bool  # also made when the start is the previous frame's shape
     correction: Regression | None = None  # evidence -> an offset for each point, in units of the face's size
-    # The evidence of the video passes up to this one -> log-odds that the face is well fitted, then that each point is
-    judge: Regression | None = None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from facetrail.jit import kernel
 from facetrail.model.checks import require, require_array
 from facetrail.model.face import Box, Points, box_around
 from facetrail.model.similarity import align_to, invert, transform
@@ -29,12 +30,9 @@ class ShapeModel:
         require_array("the usual box", self.usual_box, np.float64, (3,))
         require(self.usual_box[2] > 0, "the usual box is empty")
 
-    def project(self, points: Points, modes: int | None = None) -> Points:
+    def project(self, points: Points, modes: int) -> Points:
         """The nearest shape that the first `modes` modes can make, in the frame of `points`."""
-        to_picture = align_to(self.mean, points)
-        basis = self.modes[:modes]
-        offsets = (transform(invert(to_picture), points) - self.mean).ravel()
-        return transform(to_picture, self.mean + (basis @ offsets @ basis).reshape(-1, 2))
+        return _project(self.mean, self.modes[:modes], points)
 
     def start_in_box(self, box: Box) -> Points:
         x, y, width, height = box
@@ -49,3 +47,17 @@ class ShapeModel:
     def start_in_picture(self, width: int, height: int) -> Points:
         x, y, side = self.usual_box
         return self.mean * side * np.hypot(width, height) + (x * width, y * height)
+
+
+@kernel
+def _project(mean: Points, modes: NDArray[np.float64], points: Points) -> Points:
+    to_picture = align_to(mean, points)
+    upright, plain = transform(invert(to_picture), points), mean.copy()
+    for mode in modes:
+        weight = 0.0
+        for i in range(len(mean)):
+            weight += mode[2 * i] * (upright[i, 0] - mean[i, 0]) + mode[2 * i + 1] * (upright[i, 1] - mean[i, 1])
+        for i in range(len(mean)):
+            plain[i, 0] += weight * mode[2 * i]
+            plain[i, 1] += weight * mode[2 * i + 1]
+    return transform(to_picture, plain)

@@ -23,10 +23,10 @@ from facetrail_training.work import Work
 POINT_TOLERANCE = 0.06  # of the face's size; for faces about a tenth of the distance between the outer eye corners
 FACE_TOLERANCE = 0.075  # for the mean over the visible points
 LEAST_VISIBLE = 0.4  # of a face's points
-BACKGROUND, ASTRAY, COVERED = 0.33, 0.15, 0.5  # shares of the samples
+BACKGROUND, ASTRAY, COVERED = 0.4, 0.15, 0.5  # shares of the samples
 FACE_WEIGHT = 10.0  # the face's verdict counts as much as this many points'
 GHOST_AGES = (0, 0, 1, 2)  # frames that a fit on background has had to settle on what is most like a face
-PROJECTIONS, SCREEN_PROJECTIONS, EPOCHS = 96, 48, 6
+SCREEN, JUDGE = (64, 12), (96, 8)  # projections and epochs
 
 
 def train_judges(
@@ -43,6 +43,7 @@ def train_judges(
     sizes = [searches[step.level].level.evidence_size for step in video_passes]
     first_evidence, evidence = np.empty((count, sizes[0]), np.float32), np.empty((count, sum(sizes)), np.float32)
     verdicts = np.zeros((count, 1 + len(shape.mean)), np.float32)
+    astray = np.zeros(count, bool)
 
     def align(row: int, region: Region, points: Points, steps: Sequence[Pass]) -> Points:
         gathered = []
@@ -68,7 +69,8 @@ def train_judges(
     def collect_face(row: int, rng: np.random.Generator) -> None:
         view = views.draw(rng, covered=COVERED)
         start, before = start_for(shape, passes, view.points, rng)
-        if rng.random() < ASTRAY:
+        astray[row] = rng.random() < ASTRAY
+        if astray[row]:
             start = shaken(start, 0.2, rng)
         points = align(row, Region(view.image, box_around(view.points)), start, [*before, passes[-1]])
         distances = np.linalg.norm(view.points - points, axis=1) / scale_of(align_to(shape.mean, view.points))
@@ -78,14 +80,18 @@ def train_judges(
     def collect(row: int, rng: np.random.Generator) -> None:
         (collect_background if background and rng.random() < BACKGROUND else collect_face)(row, rng)
 
+    work.repeat("Confidence: views", collect, count)
+    # A start that is far off looks like background, however it ends.
+    screen = fit_odds("Confidence: screen", first_evidence[~astray], verdicts[~astray, :1], *SCREEN, work)
+    return screen, fit_odds("Confidence: judge", evidence, verdicts, *JUDGE, work)
+
+
+def fit_odds(step: str, evidence: Floats, verdicts: Floats, projections: int, epochs: int, work: Work) -> Regression:
+    """Minimise the log loss, whose minimum is a calibrated probability. A verdict of NaN is unknown."""
+
     def gradient(odds: Floats, rows: NDArray[np.int64]) -> Floats:
-        """Of the log loss, whose minimum is a calibrated probability."""
-        slope = np.nan_to_num((1 + np.tanh(odds / 2)) / 2 - verdicts[rows, : odds.shape[1]])
+        slope = np.nan_to_num((1 + np.tanh(odds / 2)) / 2 - verdicts[rows])
         slope[:, 0] *= FACE_WEIGHT
         return slope
 
-    work.repeat("Confidence: views", collect, count)
-    return (
-        fit_regression("Confidence: screen", first_evidence, gradient, 1, SCREEN_PROJECTIONS, EPOCHS, 1, work),
-        fit_regression("Confidence: judge", evidence, gradient, verdicts.shape[1], PROJECTIONS, EPOCHS, 1, work),
-    )
+    return fit_regression(step, evidence, gradient, verdicts.shape[1], projections, epochs, 1, work)

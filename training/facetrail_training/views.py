@@ -15,7 +15,7 @@ from facetrail_training.examples import Example, cropped, resized
 # The share of views that get each treatment.
 TURNED, ONE_SIDED, SHUT, STARING = 0.3, 0.35, 0.14, 0.07
 COVERED, CUT_OFF, SMALL = 0.25, 0.05, 0.2
-BLURRED, SHADED, NOISY = 0.15, 0.2, 0.3
+BLURRED, STREAKED, SHADED, NOISY = 0.13, 0.07, 0.2, 0.3
 SMALLEST = 0.3  # of the finest level's size
 NOISE = np.random.default_rng(0).normal(0, 1, (1024, 1024)).astype(np.float32)
 
@@ -118,6 +118,9 @@ def _degraded(image: Image, size: float, rng: np.random.Generator) -> Image:
     if rng.random() < BLURRED:
         sigma_x, sigma_y = rng.uniform(0.003, 0.022, 2) * size
         image = cv2.GaussianBlur(image, (0, 0), sigma_x, sigmaY=sigma_y)  # type: ignore[assignment]
+    elif rng.random() < STREAKED:
+        length = 2 * int(rng.uniform(0.01, 0.08) * size) + 1
+        image = cv2.blur(image, (length, 1) if rng.random() < 0.7 else (1, length))  # type: ignore[assignment]
     if rng.random() < SHADED:
         light = cv2.resize(rng.integers(50, 256, (5, 5), dtype=np.uint8), (width, height))
         image = cv2.multiply(image, light, scale=1 / 255)  # type: ignore[assignment]

@@ -27,9 +27,11 @@ SHIPPED = Path(__file__).parent.parent / "model" / "face87.npz"
 MIN_FACE = 36
 # Fed its own output frame after frame, a learned correction drifts; a start made of a few modes cannot.
 START_MODES = 10
-CONVINCING = 0.9  # the confidence that a new face needs: nearly all that is searched is background
+DISAGREEMENT = 0.01  # of a new face's size: each such step between two fits of it takes 1 from its log-odds
+UNLIKELY = 0.05  # a proposal that ends with less confidence gets no second fit
+TINY = 1e-12
 SLACK = 0.85  # of the smallest size asked for: a face is narrower than its size, and fits vary
-HOPELESS = -3.0  # the screen's log-odds below which a proposal is not worth finishing
+HOPELESS = -2.5  # the screen's log-odds below which a proposal is not worth finishing
 
 
 class Model:
@@ -63,8 +65,7 @@ class Model:
         if not self.has_detector:
             return [self.fit(image)]
         self.check_min_face(min_face)
-        faces = self.confirm(image, map(self.shape.start_in_box, self.propose(image, min_face)), [], min_face)
-        return [self.fit(image, start=face.points) for face in faces]
+        return self.confirm(image, map(self.shape.start_in_box, self.propose(image, min_face)), [], min_face)
 
     def fit(
         self,
@@ -91,7 +92,9 @@ class Model:
             points = self.shape.project(checked_points("start", start, len(self.scheme)), START_MODES)
         else:
             points = self.shape.start_in_picture(image.shape[1], image.shape[0])
-        return self._fit_both_ways(image, points, checked_pins(pinned, len(self.scheme)))
+        pins = checked_pins(pinned, len(self.scheme))
+        face = self._align(image, points, self.parameters.passes, pins)
+        return _mean_of(face, self._second_opinion(image, points, pins)) if self.parameters.mirrored else face
 
     def check_min_face(self, min_face: float) -> None:
         least = self.parameters.detector.size if self.parameters.detector else 1
@@ -112,54 +115,54 @@ class Model:
             return not any(same_place(box, other) for other in (*taken, *faces))
 
         for start in starts:
-            if is_free(box_around(start)) and (face := self._align(image, start, self.parameters.passes, screen=True)):
+            if is_free(box_around(start)) and self._is_promising(image, start) and (face := self._verify(image, start)):
                 box = box_around(face.points)
-                if face.confidence >= CONVINCING and box[2] >= SLACK * min_face and is_free(box):
+                if box[2] >= SLACK * min_face and is_free(box):
                     faces[box] = face
         return [faces[box] for box in sorted(faces, key=lambda box: -box[2])]
 
     def follow(self, image: Image, points: Points) -> Face:
         """One tracking step: the face that was near `points` in the frame before."""
-        face = self._align(image, self.shape.project(points, START_MODES), self._video_passes)
-        assert face is not None
-        return face
+        return self._align(image, self.shape.project(points, START_MODES), self._video_passes)
 
-    def _fit_both_ways(self, image: Image, start: Points, pins: Points | None) -> Face:
-        """A fit and that of the mirror image err differently, so their mean is better than either."""
-        face = self._align(image, start, self.parameters.passes, pins)
-        assert face is not None
+    def _is_promising(self, image: Image, start: Points) -> bool:
+        """A cheap look at the coarsest level, which most false alarms fail."""
+        search = self.searches[self.parameters.passes[0].level]
+        seen = search.observe(Region(image, box_around(start), 2 * search.level.size), start)
+        return bool(regress(self.parameters.screen, seen.evidence)[0] >= HOPELESS)
+
+    def _verify(self, image: Image, start: Points) -> Face | None:
+        """Nearly all that is searched is background, where one fit may look right but two seldom agree."""
+        face = self._align(image, start, self.parameters.passes)
+        if face.confidence < UNLIKELY:
+            return None
+        other = self._second_opinion(image, self.shape.project(face.points, START_MODES))
+        apart = np.linalg.norm(face.points - other.points, axis=1).mean() / box_around(face.points)[2]
+        log_odds = sum(math.log((fit.confidence + TINY) / (1 - fit.confidence + TINY)) for fit in (face, other)) / 2
+        return _mean_of(face, other) if log_odds > apart / DISAGREEMENT else None
+
+    def _second_opinion(self, image: Image, start: Points, pins: Points | None = None) -> Face:
+        """A fit of the mirror image, if the model allows it, since that makes other mistakes."""
         if not self.parameters.mirrored:
-            return face
+            return self._align(image, start, self.parameters.passes, pins)
         pairs = list(self.scheme.mirror)
 
         def flip(points: Points) -> Points:
             return points[pairs] * (-1, 1) + (image.shape[1] - 1, 0)
 
-        other = self._align(image[:, ::-1], flip(start), self.parameters.passes, None if pins is None else flip(pins))
-        assert other is not None
-        share = (other.confidence + 1e-9) / (face.confidence + other.confidence + 2e-9)
-        points = face.points + share * (flip(other.points) - face.points)
-        return Face(
-            points if pins is None else np.where(np.isnan(pins), points, pins),
-            face.confidence + share * (other.confidence - face.confidence),
-            face.point_confidence + share * (other.point_confidence[pairs] - face.point_confidence),
-        )
+        face = self._align(image[:, ::-1], flip(start), self.parameters.passes, None if pins is None else flip(pins))
+        points = flip(face.points) if pins is None else np.where(np.isnan(pins), flip(face.points), pins)
+        return Face(points, face.confidence, face.point_confidence[pairs])
 
-    def _align(
-        self, image: Image, points: Points, passes: Iterable[Pass], pins: Points | None = None, screen: bool = False
-    ) -> Face | None:
-        """With `screen`, a start that is plainly on no face is given up early."""
+    def _align(self, image: Image, points: Points, passes: Sequence[Pass], pins: Points | None = None) -> Face:
         parameters, evidence = self.parameters, []
-        first, last = parameters.passes[0], parameters.passes[-1]
         region = Region(image, box_around(points), parameters.levels[-1].size)
         for step in passes:
             search = self.searches[step.level]
             seen = search.observe(region, points)
-            if screen and step is first and regress(parameters.screen, seen.evidence)[0] < HOPELESS:
-                return None
             points = search.correct(seen, step.correction)
             # The first pass needs the pins to find the face. The others judge better from an unbent shape.
-            if pins is not None and step in (first, last):
+            if pins is not None and step in (passes[0], passes[-1]):
                 points = hold_pins(points, pins, self.shape.mean, parameters.error_covariance)
             if step.in_video:
                 evidence.append(seen.evidence)
@@ -168,6 +171,16 @@ class Model:
         if pins is not None:
             probabilities[1:][~np.isnan(pins[:, 0])] = 1
         return Face(points, float(probabilities[0]), probabilities[1:])
+
+
+def _mean_of(first: Face, second: Face) -> Face:
+    """Weighted by confidence, so that a fit that went astray does not spoil the other."""
+    share = (second.confidence + TINY) / (first.confidence + second.confidence + 2 * TINY)
+    return Face(
+        first.points + share * (second.points - first.points),
+        first.confidence + share * (second.confidence - first.confidence),
+        first.point_confidence + share * (second.point_confidence - first.point_confidence),
+    )
 
 
 @kernel

@@ -9,8 +9,9 @@ from facetrail.tracking.appearance import Look, face_look, likeness
 MEMORY = 3.0  # seconds for which a lost face keeps its id
 MOMENTUM = 0.7  # of the last step's speed, expected of the next
 LONGEST_COAST = 0.2  # seconds for which a face is expected to go on moving
-STRAY, STRAY_SPEED = 0.8, 2.5  # how far a lost face may have gone, in its sizes: at once, and for each second
-SAME_PERSON = 0.45  # the least likeness after a loss
+STRAY, STRAY_SPEED = 1.0, 9.0  # how far a lost face may have gone, in its sizes: at once, and for each second
+# The least likeness after a loss: in the same place, more for each size away, and at most.
+NEARBY_LIKENESS, PER_SIZE, DISTANT_LIKENESS = 0.4, 0.1, 0.75
 UNCHANGED = 0.8  # the likeness from one frame to the next that keeps an id through what looks like a cut
 KEEPSAKE_EVERY = 0.25  # seconds
 KEEPSAKES = 6  # a face is usually half covered or turned just before it is lost, so older looks are kept too
@@ -56,14 +57,20 @@ class Track:
     def resemblance(self, look: Look) -> float:
         return max(likeness(look, known) for _, known in (*self.keepsakes, (self.time, self.look)))
 
+    def reach(self, time: float) -> float:
+        """How far it may have gone since it was lost, in its sizes."""
+        return STRAY + STRAY_SPEED * (time - self.time)
+
     def claim(self, box: Box, look: Look, time: float) -> float:
         """How well a face that was found matches this lost one; 0 if it cannot be the same."""
-        distance = math.hypot(*_displacement(self.box, box)) / self.box[2] / (STRAY + STRAY_SPEED * (time - self.time))
+        distance = math.hypot(*_displacement(self.box, box)) / self.box[2]
         growth = abs(math.log(box[2] / self.box[2])) / (0.4 + 0.3 * (time - self.time))
-        if distance > 1 or growth > 1:
+        if distance > self.reach(time) or growth > 1:
             return 0.0
-        # The further from where it was lost, the more alike it must look.
-        return max(self.resemblance(look) - SAME_PERSON - 0.3 * distance, 0.0)
+        resemblance = self.resemblance(look)
+        if resemblance < min(NEARBY_LIKENESS + PER_SIZE * distance, DISTANT_LIKENESS):
+            return 0.0
+        return resemblance / (1 + PER_SIZE * distance)
 
 
 def _displacement(before: Box, after: Box) -> tuple[float, float]:

@@ -8,6 +8,7 @@ from facetrail.model.face import Box, Image
 
 SWEEP = 0.85  # seconds in which the whole picture is searched at every size
 BAND = 7  # a band's height, in sizes of the smallest face that it is searched for
+WIDEST = 3  # sizes around a lost face that are searched in every frame; the sweep covers the rest
 OVERLAP = 1.8  # in the same unit: the largest face of an octave is whole in one band or the next
 
 
@@ -30,11 +31,12 @@ def everywhere(image: Image, smallest: float, largest: float = math.inf) -> Area
     return Area(0, 0, image.shape[1], image.shape[0], smallest, largest)
 
 
-def around(image: Image, box: Box, min_face: float) -> Area:
-    """Where a face that was in `box` may be now."""
+def around(image: Image, box: Box, reach: float, min_face: float) -> Area:
+    """Where a face that was in `box` may be now, if it moved by up to `reach` times its size."""
     x, y, side, _ = box
-    left, top = max(int(x - side), 0), max(int(y - side), 0)
-    right, bottom = min(int(x + 2 * side), image.shape[1]), min(int(y + 2 * side), image.shape[0])
+    margin = min(reach, WIDEST) * side
+    left, top = max(int(x - margin), 0), max(int(y - margin), 0)
+    right, bottom = min(int(x + side + margin), image.shape[1]), min(int(y + side + margin), image.shape[0])
     smallest = max(0.78 * side, min_face)
     return Area(left, top, right, bottom, smallest, 1.9 * smallest)
 

@@ -21,10 +21,10 @@ from facetrail.model.similarity import align_to, transform
 Item = TypeVar("Item")
 
 LOOK_AHEAD = 6  # frames
-WIDTH = 0.07  # seconds: the sigma of the window over which a file's frames are averaged
+WIDTH = 0.05  # seconds: the sigma of the window over which a file's frames are averaged
 SETTLING = 0.15  # seconds: the time constant of the causal filter on a still face
 # Movements of these sizes are half kept. The unit is the points' root mean square distance from their centre.
-HEAD_NOISE, POINT_NOISE = 0.035, 0.016
+HEAD_NOISE, POINT_NOISE = 0.035, 0.007
 CAUSAL_HEAD_NOISE = 0.015  # lower, since here what is dropped becomes lag
 
 

@@ -111,7 +111,7 @@ class Tracker:
             return
         for track in self._tracks:
             if track.lost and self._time - track.time <= VIGIL:
-                near = around(image, track.box, self.min_face)
+                near = around(image, track.box, track.reach(self._time), self.min_face)
                 yield everywhere(image, near.smallest, near.largest) if track in followed else near
         yield from self._sweep.due(interval)
 

@@ -2,7 +2,7 @@
 
 import napari
 from qtpy.QtGui import QHideEvent, QKeySequence
-from qtpy.QtWidgets import QAction, QApplication, QComboBox, QHBoxLayout, QPushButton, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QAction, QComboBox, QHBoxLayout, QLineEdit, QPushButton, QVBoxLayout, QWidget
 
 from facetrail.stages.live.session import Session, live
 from facetrail.video.cameras import list_cameras
@@ -20,9 +20,9 @@ class CameraPanel(QWidget):
         super().__init__()
         self._bench = workbench_of(napari_viewer)
         self.source = QComboBox()
-        self.source.setEditable(True)
+        self.source.setLineEdit(typed := QLineEdit())
         self.source.addItems([camera.description for camera in list_cameras()])
-        self.source.lineEdit().setPlaceholderText("A camera, a URL or a video file")
+        typed.setPlaceholderText("A camera, a URL or a video file")
         self.switch = QPushButton("Start")
         self.switch.clicked.connect(self._toggle)
         self.view = LiveView()
@@ -40,8 +40,7 @@ class CameraPanel(QWidget):
         column.addLayout(row)
         column.addWidget(self.view, 1)
         column.addWidget(CommandButton(self.send))
-        self.view.layout().setContentsMargins(0, 0, 0, 0)
-        QApplication.instance().aboutToQuit.connect(self.view.stop)
+        column.setContentsMargins(0, 0, 0, 0)
 
     def hideEvent(self, event: QHideEvent) -> None:
         if not event.spontaneous():  # a panel that is closed must not leave the camera on

@@ -13,8 +13,8 @@ from facetrail.errors import FacetrailError
 from facetrail.video.inputs import MAX_FRAME_PIXELS, too_large
 from facetrail.video.truncation import is_cut_short
 
-# Playlists open other files and addresses, and FFmpeg would render text files as video.
-NOT_VIDEO = {"hls", "dash", "concat", "imf", "sdp", "rtp", "rtsp", "sap", "tty", "bin", "xbin", "adf", "idf"}
+# Playlists and image2's patterns open other files and addresses, and FFmpeg would render text files as video.
+NOT_VIDEO = {"hls", "dash", "concat", "imf", "image2", "sdp", "rtp", "rtsp", "sap", "tty", "bin", "xbin", "adf", "idf"}
 # Decoders pad each row before they compare with their limit.
 DECODER_LIMIT = {"max_pixels": str(MAX_FRAME_PIXELS + 2**20)}
 FALLBACK_RATE = 25.0
@@ -24,15 +24,9 @@ MAX_THREADS = 8  # each holds frames of its own, and more would outrun the track
 
 def open_local(path: Path) -> InputContainer:
     """Open a file so that neither its name nor its content can lead to another file or to the network."""
-    options = {
-        "protocol_whitelist": "file",
-        "format_whitelist": ",".join(av.formats_available - NOT_VIDEO),
-        "pattern_type": "none",
-    }
+    options = {"protocol_whitelist": "file", "format_whitelist": ",".join(av.formats_available - NOT_VIDEO)}
     try:
-        return av.open(
-            f"file:{path.absolute()}", container_options=options, options=DECODER_LIMIT, metadata_errors="replace"
-        )
+        return av.open(f"file:{path.absolute()}", container_options=options, options=DECODER_LIMIT)
     except av.FFmpegError as error:
         with path.open("rb") as file:
             if file.read(8).endswith(b"ftyp"):
@@ -55,7 +49,7 @@ def video_stream(container: InputContainer, source: Path | str) -> av.VideoStrea
     stream = next((stream for stream in streams if stream is best), streams[0])
     if stream.codec_context is None:
         raise FacetrailError(f"{source}: there is no decoder for its video; convert it to H.264")
-    if stream.width * stream.height > MAX_FRAME_PIXELS:
+    if stream.codec_context.width * stream.codec_context.height > MAX_FRAME_PIXELS:
         raise too_large(source, MAX_FRAME_PIXELS)
     stream.codec_context.options = dict(DECODER_LIMIT)
     return stream
@@ -77,8 +71,8 @@ class Decoder:
         except FacetrailError:
             self.container.close()
             raise
-        self.stream.thread_type = "AUTO"
-        self.stream.thread_count = threads or min(MAX_THREADS, (os.cpu_count() or 1) + 1)
+        self.stream.codec_context.thread_type = "AUTO"
+        self.stream.codec_context.thread_count = threads or min(MAX_THREADS, (os.cpu_count() or 1) + 1)
         self.rate = frame_rate(self.stream)
         self.cut_short = is_cut_short(path, self.container.format.name)
         self.lost_after: int | None = None  # a count of frames

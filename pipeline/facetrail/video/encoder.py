@@ -26,12 +26,13 @@ class Encoder:
     ) -> None:
         self._container = container
         self.stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
-        self.stream.width, self.stream.height = (side + side % 2 for side in size)
-        self.stream.time_base = self.stream.codec_context.time_base = Fraction(1, TICKS)
+        context = self.stream.codec_context
+        self._size = context.width, context.height = tuple(side + side % 2 for side in size)
+        self.stream.time_base = context.time_base = Fraction(1, TICKS)
         # With B-frames at an uneven rate, an MP4's duration comes out wrong and players drop its last frames.
-        self.stream.max_b_frames = 0
-        self.stream.thread_type = "AUTO"
-        self.stream.thread_count = threads or min(MAX_THREADS, (os.cpu_count() or 1) + 1)
+        context.max_b_frames = 0
+        context.thread_type = "AUTO"
+        context.thread_count = threads or min(MAX_THREADS, (os.cpu_count() or 1) + 1)
         self._pts = -1
         self._duration = round(TICKS / rate)
 
@@ -41,7 +42,7 @@ class Encoder:
             picture = VideoPicture.of_rgb(picture.rgb())
         if not self.stream.codec_context.is_open:
             self._take_colours(picture)
-        frame = av.VideoFrame(self.stream.width, self.stream.height)
+        frame = av.VideoFrame(*self._size)
         for plane, source in zip(planes_of(frame), picture.yuv(), strict=True):
             height, width = source.shape
             plane[:height, :width] = source
@@ -50,7 +51,7 @@ class Encoder:
         return frame
 
     def blank(self, colour: Sequence[int] = BLACK) -> av.VideoFrame:
-        frame = av.VideoFrame(self.stream.width, self.stream.height)
+        frame = av.VideoFrame(*self._size)
         for plane, value in zip(planes_of(frame), colour, strict=True):
             plane[:] = np.uint8(value)
         return frame

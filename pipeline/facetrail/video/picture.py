@@ -1,7 +1,6 @@
 """A decoded frame as a player shows it."""
 
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from functools import cache
 
 import av
@@ -32,7 +31,7 @@ class Layout:
     def of(cls, frame: av.VideoFrame, stream: av.VideoStream) -> "Layout":
         """The layout of a stream's first frame."""
         # `frame.rotation` is wrong for mirrored video, and `frame.side_data` ties the frame into a reference cycle.
-        matrix = SideDataContainer(frame).get("DISPLAYMATRIX")
+        matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
         a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
         transposed = abs(b) > abs(a)  # a stored x, y is shown at a x + c y, b x + d y
         flip_x, flip_y = (c < 0, b < 0) if transposed else (a < 0, d < 0)
@@ -82,7 +81,7 @@ class VideoPicture:
 
     def rgb(self) -> Image:
         stored = np.asarray(self.decoded.to_ndarray(format="rgb24", threads=1), np.uint8)
-        return np.require(self._shown(stored, 0), requirements="COW")
+        return np.require(self._shown(stored, 0), requirements=["C", "OWNDATA", "WRITEABLE"])
 
     def yuv(self) -> list[Image]:
         """Y, U and V in limited range, the last two at half size; possibly views of the decoder's memory."""
@@ -135,7 +134,7 @@ def plane_view(frame: av.VideoFrame, index: int, dtype: type = np.uint8) -> np.n
     return rows[::-1] if plane.line_size < 0 else rows
 
 
-def _shown_size(frame: av.VideoFrame, pixel_aspect: Fraction | None, transposed: bool) -> tuple[int, int]:
+def _shown_size(frame: av.VideoFrame, pixel_aspect: av.AVRational, transposed: bool) -> tuple[int, int]:
     stretch = float(pixel_aspect or 1)
     width = max(1, round(frame.width * stretch)) if 1 / 8 <= stretch <= 8 else frame.width  # else a broken header
     return (frame.height, width) if transposed else (width, frame.height)

@@ -85,9 +85,9 @@ class FrameSeeker:
             for frame in self._video.frames():
                 times.append(frame.time)
                 self._checksums.append(_checksum(frame))
-                if isinstance(picture := frame.picture, VideoPicture):
-                    if picture.decoded.key_frame and picture.decoded.pts is not None:
-                        keys.append(KeyFrame(frame.index, picture.decoded.pts))
+                decoded = frame.picture.decoded if isinstance(frame.picture, VideoPicture) else None
+                if decoded and decoded.key_frame and decoded.pts is not None:
+                    keys.append(KeyFrame(frame.index, decoded.pts))
         return FrameIndex(np.array(times), keys)
 
 

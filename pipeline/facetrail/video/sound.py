@@ -8,6 +8,7 @@ from pathlib import Path
 
 import av
 from av.container import OutputContainer
+from av.filter import Graph
 
 from facetrail.video.decoder import open_local
 
@@ -27,7 +28,7 @@ class Sound:
         self._packets: Iterator[av.Packet] = iter(())
         self._reached = -math.inf
         stream = self._container.streams.best("audio")
-        if not isinstance(stream, av.AudioStream) or not stream.codec_context or not stream.sample_rate:
+        if not isinstance(stream, av.AudioStream) or not stream.codec_context or not stream.codec_context.sample_rate:
             return
         # Bare AAC, as in MPEG-TS, has no header to copy.
         if stream.codec_context.name == "aac" and stream.codec_context.extradata:
@@ -35,9 +36,8 @@ class Sound:
             self._stream.metadata.clear()
             self._packets = self._copied(stream)
         else:
-            self._stream = output.add_stream("aac", RATE, layout="mono" if stream.channels == 1 else "stereo")
-            self._stream.bit_rate = 80_000 * self._stream.channels
-            self._stream.codec_context.options = {"aac_coder": "fast"}
+            layout, bit_rate = ("mono", 80_000) if stream.codec_context.channels == 1 else ("stereo", 160_000)
+            self._stream = output.add_stream("aac", RATE, {"aac_coder": "fast"}, layout=layout, bit_rate=bit_rate)
             self._packets = self._encoded(stream)
 
     def write_until(self, time: float) -> None:
@@ -97,8 +97,8 @@ class Sound:
             graph.push(None)
             yield from _ready(graph)
 
-    def _resampler(self, frame: av.AudioFrame, first_sample: int) -> av.filter.Graph:
-        graph = av.filter.Graph()
+    def _resampler(self, frame: av.AudioFrame, first_sample: int) -> Graph:
+        graph = Graph()
         graph.threads = 1
         first_pts = first_sample * frame.sample_rate // RATE
         graph.link_nodes(
@@ -106,13 +106,13 @@ class Sound:
                 sample_rate=frame.sample_rate, format=frame.format, layout=frame.layout.name, time_base=frame.time_base
             ),
             graph.add("aresample", f"{RATE}:async=1:min_hard_comp=0.02:first_pts={first_pts}"),
-            graph.add("aformat", f"sample_fmts=fltp:channel_layouts={self._stream.layout.name}"),
+            graph.add("aformat", f"sample_fmts=fltp:channel_layouts={self._stream.codec_context.layout.name}"),
             graph.add("abuffersink"),
         ).configure()
         return graph
 
 
-def _ready(graph: av.filter.Graph) -> Iterator[av.AudioFrame]:
+def _ready(graph: Graph) -> Iterator[av.AudioFrame]:
     with suppress(BlockingIOError, EOFError):
         while isinstance(frame := graph.pull(), av.AudioFrame):
             yield frame

@@ -118,7 +118,7 @@ class Connection:
 
     def _received(self, container: InputContainer, stop: threading.Event) -> Iterator[Frame]:
         stream = video_stream(container, self.name)
-        stream.thread_type = "SLICE"  # each frame thread would hold a frame back
+        stream.codec_context.thread_type = "SLICE"  # each frame thread would hold a frame back
         self.rate, tick = frame_rate(stream), float(stream.time_base or 0)
         clock, first_pts, resumed = Clock(), None, None
         for decoded in self._decoded(container, stream, stop):
@@ -156,6 +156,6 @@ class Connection:
 def _owned(packet: av.Packet) -> av.Packet:
     """A copy. A raw frame would point into the driver's memory, which is gone once the camera closes."""
     copy: av.Packet = av.Packet(packet.size)
-    copy.update(packet)
+    copy.update(bytes(packet))
     copy.pts, copy.dts = packet.pts, packet.dts
     return copy

@@ -34,7 +34,7 @@ def open_stream(url: str, open_timeout: float, read_timeout: float) -> InputCont
     # A stream that is joined midway, as over UDP, has to be read until it describes itself.
     options |= QUICK_START if url.startswith(("tcp:", "rtsp")) else {"analyzeduration": "500000"}
     try:
-        return av.open(url, options=options, timeout=(open_timeout, read_timeout), metadata_errors="replace")
+        return av.open(url, options=options, timeout=(open_timeout, read_timeout))
     except (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError):
         problem = "access is denied: check the user name and the password"
     except av.error.HTTPNotFoundError:

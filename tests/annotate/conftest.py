@@ -28,9 +28,17 @@ def open_document(tmp_path):
         document.close()
 
 
+@pytest.fixture(scope="session")
+def head(tmp_path_factory, samples):
+    """The sample portrait, cut to the head, so that even a weak model sees one face and no other."""
+    path = tmp_path_factory.mktemp("head") / "portrait.jpg"
+    cv2.imwrite(str(path), cv2.imread(str(samples / "portrait.jpg"))[30:230, 125:325])
+    return path
+
+
 @pytest.fixture
-def portrait(open_document, samples):
-    return open_document(samples / "portrait.jpg")
+def portrait(open_document, head):
+    return open_document(head)
 
 
 @pytest.fixture

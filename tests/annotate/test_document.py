@@ -145,6 +145,18 @@ def test_a_missed_face_starts_from_a_box_or_from_six_clicks(portrait):
     assert np.linalg.norm(portrait.face.points - truth, axis=1).mean() < close
 
 
+@pytest.mark.parametrize("how", ["box", "clicks"])
+def test_a_new_face_replaces_the_prediction_under_it(portrait, how):
+    truth = portrait.face.points
+    if how == "box":
+        portrait.add_face_in_box(box_around(truth))
+    else:
+        portrait.add_face_by_clicks()
+        for anchor in portrait.scheme.anchors:
+            portrait.place(truth[anchor])
+    assert [face.standing for face in stored(portrait)] == ["edited"]
+
+
 def test_each_face_of_a_picture_is_accepted_on_its_own(open_document, samples):
     document = open_document(samples / "two_faces.mp4")
     document.accept()

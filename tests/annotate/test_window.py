@@ -39,9 +39,9 @@ def viewer(display, qapp):
 
 
 @pytest.fixture
-def bench(viewer, qtbot, tmp_path, samples):
+def bench(viewer, qtbot, tmp_path, head):
     """The portrait, in a project that was dropped on the window."""
-    add_media(open_project(tmp_path / "project"), [samples / "portrait.jpg"], lambda *_: None)
+    add_media(open_project(tmp_path / "project"), [head], lambda *_: None)
     viewer.open(tmp_path / "project", plugin="facetrail")
     bench = workbench_of(viewer)
     bench.window.activateWindow()
@@ -136,10 +136,11 @@ def test_naparis_own_tools_cannot_harm_a_face(bench, qtbot, how):
     assert_allclose(read_project(bench.document.project.folder).shapes, [points], atol=1e-3)
 
 
-def test_a_second_window_says_so_and_moves_nothing(bench, tmp_path, samples):
+def test_a_second_window_says_so_and_moves_nothing(bench, tmp_path, head):
     project = open_project(tmp_path / "busy")
-    add_media(project, [samples / "portrait.jpg"], lambda *_: None)
+    add_media(project, [head], lambda *_: None)
     first = Document(project)
+    press(bench, "B")  # a box that was never drawn must not follow into another project
     bench.open(project)
     points = bench.document.face.points
     mouse(bench, points[CHIN], points[CHIN] + 6)
@@ -181,6 +182,8 @@ def test_a_frame_under_review_goes_to_the_project_in_one_key(bench, qtbot, sampl
     qtbot.waitUntil(lambda: bench.review is not None, timeout=PATIENCE)
     press(bench, "Right", "X")  # the second is not for reviews, and must not reach the picture behind
     tracked = shown(bench).copy()
+    shutil.copytree(bench.document.project.folder, tmp_path / "other")
+    bench.open(open_project(tmp_path / "other"))  # the review stays in front
     press(bench, "K", "W")
     assert bench.review.confidence[bench.review.index] < 0.5
     press(bench, "Esc")

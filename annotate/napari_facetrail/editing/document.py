@@ -150,10 +150,10 @@ class Document:
     def add_face_in_box(self, box: Box) -> None:
         if min(box[2:]) < SMALLEST_BOX:
             raise FacetrailError("That box is too small: drag from one corner of the face to the opposite one.")
-        self._add_face(edits.touched(self.fitter.from_box(self._page().image, box)))
+        self._store_new(edits.touched(self.fitter.from_box(self._page().image, box)), self._page().faces)
 
     def add_face_by_clicks(self) -> None:
-        self._add_face(blank_face(len(self.scheme), Standing.EDITED))
+        self._store_new(blank_face(len(self.scheme), Standing.EDITED), self._page().faces)
 
     def delete_face(self) -> None:
         doomed = self._face()
@@ -219,8 +219,11 @@ class Document:
         # A face begun with clicks has no other points yet, so it is fitted even if refitting is off.
         if self.refitting or (face.pinned == face.placed).all():
             face = edits.refit(face, before, self._page().image, self.fitter)
-        self._store_face(face)
-        self._select_face(self.face_index)
+        if face.placed.all() and not face.accepted:
+            self._store_new(face, [other for other in self._page().faces if other is not before])
+        else:
+            self._store_face(face)
+            self._select_face(self.face_index)
 
     def toggle_hidden(self) -> None:
         """Hiding a point that waits for a click skips it."""
@@ -288,10 +291,15 @@ class Document:
         finally:
             self.changed.emit()
 
-    def _add_face(self, face: SheetFace) -> None:
-        faces = [other for other in self._page().faces if other.placed.any()]
-        self._store([*faces, face])
-        self._select_face(len(faces))
+    def _store_new(self, face: SheetFace, others: Sequence[SheetFace]) -> None:
+        """A face that a person has started takes the place of an untouched prediction under it."""
+        kept = [
+            other
+            for other in others
+            if other.placed.any() and not (other.standing is Standing.PREDICTED and edits.overlaps(face, other))
+        ]
+        self._store([*kept, face])
+        self._select_face(len(kept))
 
     def _add(self, sheet: Sheet, image: Image, faces: Sequence[Face]) -> str:
         self.history.require_writable()

@@ -76,7 +76,9 @@ def doubtful(face: SheetFace) -> NDArray[np.bool_]:
 
 def overlaps(face: SheetFace, other: SheetFace) -> bool:
     """Whether both are fits of the same face."""
-    return same_place(box_around(face.points), box_around(other.points))
+    return bool(face.placed.any() and other.placed.any()) and same_place(
+        box_around(face.points), box_around(other.points)
+    )
 
 
 def part_of(scheme: Scheme, index: int) -> list[int]:

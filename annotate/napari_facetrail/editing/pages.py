@@ -37,13 +37,12 @@ class Pages:
 
     def prepare(self, keys: Iterable[str], fitter: Fitter) -> None:
         """Start on the pictures that are likely to be wanted next."""
-        earlier = self._prepared
-        self._prepared = {
-            (key, fitter): earlier.pop((key, fitter), None) or self._worker.submit(self._load, key, fitter)
-            for key in dict.fromkeys(keys)
-        }
-        for future in earlier.values():
-            future.cancel()
+        wanted = [(key, fitter) for key in keys]
+        for stale in self._prepared.keys() - wanted:
+            self._prepared.pop(stale).cancel()
+        for each in wanted:
+            if each not in self._prepared:
+                self._prepared[each] = self._worker.submit(self._load, *each)
 
     def picture(self, key: str, fitter: Fitter) -> Page:
         future = self._prepared.pop((key, fitter), None)

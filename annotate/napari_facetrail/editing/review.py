@@ -37,7 +37,8 @@ class Review:
         self.confidence = np.full(len(self.seeker), np.nan)
         self.confidence[tracks.frames] = 0
         self.confidence[tracks.frame] = 1
-        np.fmin.at(self.confidence, tracks.frame, tracks.confidence)
+        # A half-covered face is surely a face, so its points have a say too.
+        np.fmin.at(self.confidence, tracks.frame, np.fmin(tracks.confidence, tracks.point_confidence.mean(axis=1)))
         self.go_to(int(tracks.frames.min()) if len(tracks.frames) else 0)
 
     def close(self) -> None:

@@ -27,7 +27,7 @@ class Diagram(QWidget):
     def sizeHint(self) -> QSize:
         return QSize(200, 200)
 
-    def show_point(self, scheme: Scheme | None, shape: Points | None, point: int | None) -> None:
+    def show_point(self, scheme: Scheme, shape: Points | None, point: int | None) -> None:
         if scheme is not self._scheme or shape is not self._shape or point != self._point:
             self._scheme, self._shape, self._point = scheme, shape, point
             self.update()

@@ -39,16 +39,16 @@ class FacePanel(QWidget):
 
     def _refresh(self) -> None:
         document = None if self._bench.review else self._bench.document
-        if document is None:
-            self.diagram.show_point(None, None, None)
-        else:
+        for widget in (self.diagram, self.point, self.face):
+            widget.setVisible(document is not None)
+        if document:
             shape = document.fitter.shape
             if shape is None and document.face:
                 shape = document.face.points
             self.diagram.show_point(document.scheme, shape, document.point)
             self._bench.actions["Refit"].setText(f"Refit: {'on' if document.refitting else 'off'}")
-        self.point.setText(_describe_point(document) if document else "")
-        self.face.setText(_describe_face(document) if document else "")
+            self.point.setText(_describe_point(document))
+            self.face.setText(_describe_face(document))
 
 
 def _describe_point(document: Document) -> str:

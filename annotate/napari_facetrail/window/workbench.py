@@ -130,11 +130,12 @@ class Workbench(QObject):
         if previous:
             previous.close()
         self.document.changed.connect(self.refresh)
+        self.boxing = False
         self.opened.emit()
         self.refresh()
         self.viewer.title = f"{project.folder.name} - facetrail"
         if first := self.document.catalogue.first_to_open():
-            self.go_to(first.key)
+            self._open_entry(first.key)  # behind a review, which may have asked for a project to send frames to
         if self.document.model_problem:
             self.say(self.document.model_problem, is_problem=True)
 
@@ -169,6 +170,9 @@ class Workbench(QObject):
     def go_to(self, key: str) -> None:
         if self.review:
             self.set_review(None)
+        self._open_entry(key)
+
+    def _open_entry(self, key: str) -> None:
         document = self.require_document()
         if key in document.project.videos():
             self.reel.open(document, key, 0)
@@ -180,7 +184,7 @@ class Workbench(QObject):
         document = self.require_document()
         if review:
             self._sent.append(document.add_frame(review.video, review.index, review.image, review.faces))
-            self.say(f"Frame {review.index} is in {document.project.folder.name}. Escape goes there.")
+            self.say(f"Frame {review.index} is in the project; Esc goes there.")
         else:
             document.keep_frame()
 

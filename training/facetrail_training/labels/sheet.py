@@ -84,7 +84,7 @@ def read_versioned(path: Path) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise FacetrailError(f"{path}: is damaged, or has a merge conflict: {error}") from error
     if not isinstance(fields, dict) or not isinstance(fields.get("version"), int):
-        raise FacetrailError(f"{path}: is not a file of a facetrail project: it has no version")
+        raise FacetrailError(f"{path}: is not a file of a facetrail project: its version is not a whole number")
     if fields["version"] > VERSION:
         raise FacetrailError(f"{path}: was written by a newer facetrail (format {fields['version']}); please upgrade")
     return fields

@@ -169,9 +169,9 @@ def test_tracks_without_times_need_a_frame_rate(run, group):
 def test_a_users_own_measure_is_added_without_training(run, samples, tmp_path):
     scheme = {"extends": "face87", "measures": {"eye_span": {"distance": ["right_eye_outer", "left_eye_outer"]}}}
     (tmp_path / "mine.json").write_text(json.dumps(scheme))
-    run("track", samples / "portrait.jpg")
+    run("track", samples / "portrait.jpg", "--max-faces", "1")
     run("convert", "portrait.csv", "later.csv", "--scheme", "mine.json")
-    run("track", samples / "portrait.jpg", "--scheme", "mine.json")
+    run("track", samples / "portrait.jpg", "--max-faces", "1", "--scheme", "mine.json")
     for tracks in map(read_tracks, ["later.csv", "portrait.csv"]):
         assert list(tracks.measures) == [*measure_names(SCHEME), "eye_span"]
         assert tracks.measures["eye_span"] == pytest.approx([1])

@@ -3,6 +3,7 @@ import os
 import pty
 import subprocess
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
 import av
@@ -12,6 +13,7 @@ import pytest
 from facetrail import read_tracks, track
 from facetrail.cli.app import COMMANDS
 from facetrail.model.face import box_around
+from facetrail.stages.pipeline import Settings
 
 
 def test_help_lists_every_command_and_imports_nothing_heavy():
@@ -34,19 +36,15 @@ def test_the_table_is_what_the_python_api_yields_and_the_record_says_how(facetra
     np.testing.assert_allclose(tracks.points, [face.points for _, faces in frames for face in faces], atol=0.00051)
     assert (tracks.source, tracks.scheme) == (clip.resolve(), model.scheme)
     record = json.loads(Path("clip.json").read_text())
-    assert (record["format_version"], record["model"]["digest"], record["settings"]["smooth"]) == (
-        1,
-        model.digest,
-        True,
-    )
+    assert (record["format_version"], record["model"]["digest"]) == (1, model.digest)
+    assert record["settings"] == asdict(Settings()), "the command's defaults are the API's"
 
 
 def test_each_format_and_the_overlay_get_their_own_name(facetrail, put, files):
     put("clip.mp4", "two_faces.mp4")
     formats = ["--format", "parquet", "--format", "openface", "--format", "deeplabcut"]
-    assert (
-        facetrail("track", "clip.mp4", "-o", "out", "--overlay", "--start", "1", "--end", "0:01.5", *formats).code == 0
-    )
+    span = ["--start", "1", "--end", "0:01.5"]
+    assert facetrail("track", "clip.mp4", "-o", "out", "--overlay", "--max-faces", 2, *span, *formats).code == 0
     suffixes = ["face0.csv", "face1.csv", "json", "openface.csv", "overlay.mp4", "parquet"]
     assert list(files("out")) == [f"clip.{suffix}" for suffix in suffixes]
     assert read_tracks("out/clip.parquet").frames.tolist() == list(range(30, 45))
@@ -56,7 +54,7 @@ def test_each_format_and_the_overlay_get_their_own_name(facetrail, put, files):
 
 def test_a_photo_gets_one_row_and_a_png(facetrail, put, files):
     put("me.jpg", "portrait.jpg")
-    assert facetrail("track", "me.jpg", "-o", "out", "--overlay").code == 0
+    assert facetrail("track", "me.jpg", "-o", "out", "--overlay", "--max-faces", 1).code == 0
     assert read_tracks("out/me.csv").frame.tolist() == [0]
     assert files("out")["me.overlay.png"].startswith(b"\x89PNG")
 
@@ -128,7 +126,7 @@ def test_on_a_terminal_a_files_name_is_not_markup(put, start):
     )
     os.close(screen)
     shown = b""
-    with open(terminal, "rb", buffering=0) as output, pytest.raises((OSError, EOFError)):
+    with os.fdopen(terminal, "rb", buffering=0) as output, pytest.raises((OSError, EOFError)):
         while chunk := output.read(4096):
             shown += chunk
         raise EOFError

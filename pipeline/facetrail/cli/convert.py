@@ -18,7 +18,8 @@ def convert(
         str | None,
         typer.Option(
             metavar="FORMAT",
-            help="For tracks: csv, parquet, openface or deeplabcut. [default: by the destination's suffix]",
+            help="For tracks: csv, parquet, openface or deeplabcut. For labels: project, coco, pts, dlib or "
+            "deeplabcut. [default: by the destination's suffix]",
         ),
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a track file that exists.")] = False,

@@ -1,6 +1,5 @@
 """`facetrail track`"""
 
-import os
 from contextlib import closing
 from enum import StrEnum
 from itertools import chain
@@ -9,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from facetrail.cli.imports import heavy_imports
 from facetrail.cli.messages import say
 from facetrail.cli.options import (
     AlignedOption,
@@ -65,16 +65,15 @@ def track(
 
     Writes NAME.csv and NAME.json for each input. Running it again skips what is finished.
     """
-    # Tracking multiplies only small matrices, for which BLAS's threads would spin on the decoder's cores.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from facetrail.model.scheme import read_scheme
-    from facetrail.stages.batch.clip import model_of
-    from facetrail.stages.batch.inputs import find_clips
-    from facetrail.stages.batch.job import Request
-    from facetrail.stages.batch.names import name_outputs
-    from facetrail.stages.batch.run import run_batch
-    from facetrail.stages.pipeline import Settings
-    from facetrail.stages.summaries import Summaries
+    with heavy_imports():
+        from facetrail.model.scheme import read_scheme
+        from facetrail.stages.batch.clip import model_of
+        from facetrail.stages.batch.inputs import find_clips
+        from facetrail.stages.batch.job import Request
+        from facetrail.stages.batch.names import name_outputs
+        from facetrail.stages.batch.run import run_batch
+        from facetrail.stages.pipeline import Settings
+        from facetrail.stages.summaries import Summaries
 
     measured = read_scheme(scheme) if scheme else None
     settings = Settings(

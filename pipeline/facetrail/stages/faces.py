@@ -1,7 +1,6 @@
-"""The stages that put faces into frames."""
+"""The stages that put faces into frames. They build each frame directly, as `dataclasses.replace` is slow."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from operator import attrgetter
 
 from facetrail.errors import FacetrailError
@@ -16,7 +15,7 @@ def track_faces(frames: Iterable[Frame], tracker: Tracker, keep_pictures: bool =
         if frame.picture is None:
             raise FacetrailError(f"frame {frame.index} has no picture to track")
         faces = tracker.update(frame.picture.luma(), frame.time)
-        yield replace(frame, picture=frame.picture if keep_pictures else None, faces=faces)
+        yield Frame(frame.index, frame.time, frame.picture if keep_pictures else None, faces)
 
 
 def smooth_faces(frames: Iterable[Frame]) -> Iterator[Frame]:
@@ -30,6 +29,6 @@ def smooth_faces(frames: Iterable[Frame]) -> Iterator[Frame]:
             failures.append(error)
 
     for frame, faces in smooth(until_failure(), attrgetter("time"), attrgetter("faces")):
-        yield replace(frame, faces=faces)
+        yield Frame(frame.index, frame.time, frame.picture, faces)
     if failures:
         raise failures.pop()

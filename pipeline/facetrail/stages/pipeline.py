@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from facetrail.align.model import Model, load_model
+from facetrail.align.model import MIN_FACE, Model, load_model
 from facetrail.errors import FacetrailError
 from facetrail.model.scheme import Scheme, read_scheme
 from facetrail.stages.faces import smooth_faces, track_faces
@@ -26,7 +26,7 @@ class Settings:
     """All that the rows depend on, besides the video and the model."""
 
     max_faces: int | None = None
-    min_face: int = 36
+    min_face: int = MIN_FACE
     anchors: ArrayLike | None = None
     smooth: bool = True
     start: float | None = None
@@ -69,7 +69,7 @@ def track(
     model: Model | str | Path | None = None,
     *,
     max_faces: int | None = None,
-    min_face: int = 36,
+    min_face: int = MIN_FACE,
     anchors: ArrayLike | None = None,
     smooth: bool = True,
     start: float | None = None,

@@ -8,21 +8,20 @@ Choose settings on the tuning clips only.
 import argparse
 import csv
 import json
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-CLIPS = Path(__file__).parents[2] / "shared/data/clips"
+from benchmarks.commands import facetrail
+from benchmarks.data import DATA
+
 MARKS = json.loads(Path(__file__).with_suffix(".json").read_text())
 SLACK = 2  # frames
 
 
-def find(names, clips=CLIPS, options=()):
+def find(names, clips=DATA / "clips", options=()):
     """Each clip's blinks, as first and last frames."""
     with tempfile.TemporaryDirectory() as folder:
-        command = ["track", *(clips / name for name in names), "-o", folder, "--events", "--max-faces", "1", *options]
-        subprocess.run([sys.executable, "-m", "facetrail", *command], check=True)
+        facetrail("track", *(clips / name for name in names), "-o", folder, "--events", "--max-faces", 1, *options)
         tables = {name: Path(folder, name).with_suffix(".events.csv").read_text().splitlines() for name in names}
     return {
         name: [[int(row["first_frame"]), int(row["last_frame"])] for row in csv.DictReader(lines)]

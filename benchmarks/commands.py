@@ -3,14 +3,14 @@
 import os
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
-from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
+from benchmarks.data import ROOT
+
 SAMPLES = ROOT / "sample_videos"
-CLIPS = ROOT.parent / "shared" / "data" / "clips"
 FACETRAIL = [sys.executable, "-m", "facetrail"]
+# pip leaves bytecode; without it every start would compile numba's source again.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
 
 @dataclass(frozen=True)
@@ -18,20 +18,17 @@ class Cost:
     seconds: float
     cpu_seconds: float  # with the workers'
     peak_mb: float  # of the largest process
+    messages: str
 
 
-def measure(*command: object) -> Cost:
-    """A child's peak memory starts from its parent's, so measure from a process that is smaller."""
-    started = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-    with process:
-        messages = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(messages)
-    unit = 1 if sys.platform == "darwin" else 1024
-    return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * unit / 1e6)
+def measure(*command: object, **variables: str) -> Cost:
+    """`variables` are added to the command's environment."""
+    through = [sys.executable, "-I", str(ROOT / "benchmarks" / "cost.py"), *map(str, command)]
+    result = subprocess.run(through, capture_output=True, text=True, env=ENVIRONMENT | variables)
+    if result.returncode:
+        sys.exit(result.stderr)
+    return Cost(*map(float, result.stdout.split()), result.stderr)
 
 
-def facetrail(*arguments: object) -> Cost:
-    return measure(*FACETRAIL, *arguments)
+def facetrail(*arguments: object, **variables: str) -> Cost:
+    return measure(*FACETRAIL, *arguments, **variables)

@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 
 import facetrail
+from benchmarks.data import clip
 from facetrail.stages import smooth_faces, track_faces
 from facetrail.stages.measure import measure_faces, measure_names
 from facetrail.tracks import TrackWriter
 from facetrail.video.reader import Video
 
-CLIP = Path(__file__).parents[2] / "shared/data/clips/webcam_warm_light_300p.mp4"
 PASSES = 3
 TURN = 32  # frames: runs take turns this often, so that a change in the machine's speed hits all alike
 
@@ -26,7 +26,7 @@ TURN = 32  # frames: runs take turns this often, so that a change in the machine
 def run(model, table, measured, aligned):
     """Yields after each frame."""
     columns = measure_names(model.scheme, aligned) if measured else []
-    with Video(CLIP, threads=1) as video, TrackWriter(table, model.scheme, columns) as writer:
+    with Video(clip("webcam_warm_light"), threads=1) as video, TrackWriter(table, model.scheme, columns) as writer:
         frames = smooth_faces(track_faces(video.frames(), facetrail.Tracker(model, max_faces=1, smooth=False)))
         for frame in measure_faces(frames, model.scheme, aligned) if measured else frames:
             writer.write(frame)

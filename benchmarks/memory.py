@@ -7,7 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.commands import CLIPS, facetrail
+from benchmarks.commands import facetrail
+from benchmarks.data import clip
 from benchmarks.loops import loop_clip
 
 OUTPUTS = {name: ["--format", name] for name in ("csv", "parquet", "openface", "deeplabcut")} | {
@@ -18,9 +19,7 @@ OUTPUTS = {name: ["--format", name] for name in ("csv", "parquet", "openface", "
 def main(loops: int, outputs: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         short, long = Path(folder, "short.mp4"), Path(folder, "long.mp4")
-        frames = [
-            loop_clip(CLIPS / "mead_happy_1080p.mp4", clip, n) for clip, n in ((short, loops), (long, 10 * loops))
-        ]
+        frames = [loop_clip(clip("mead_happy"), path, n) for path, n in ((short, loops), (long, 10 * loops))]
         facetrail("track", short, "-o", Path(folder, "warm"), "--end", 1)  # compiling takes memory of its own
         print(f"{'':12}{frames[0]:>8} frames{frames[1]:>8} frames  growth")
         for name in outputs:

@@ -3,17 +3,15 @@
 python -m benchmarks.pose
 """
 
-from pathlib import Path
-
 import numpy as np
 
 import facetrail
+from benchmarks.data import clip
 from facetrail.model.scheme import POSE, face87
 from facetrail.tracking.measures import Gauge
 from facetrail.tracking.pose import rotation
 from facetrail.video.reader import Video
 
-CLIP = Path(__file__).parents[2] / "shared/data/clips/head_turns_512sq.mp4"
 LIMITS = np.array([40, 25, 45])  # of yaw, pitch and roll
 
 
@@ -36,11 +34,11 @@ def pose_errors(heads, rng):
     return np.abs(errors)
 
 
-def mirrored_poses(clip, model):
+def mirrored_poses(path, model):
     """(2, frames, 3): the pose in the clip and in its mirror image, each tracked on its own."""
     gauge, trackers = Gauge(model.scheme), [facetrail.Tracker(model, max_faces=1) for _ in range(2)]
     poses = [], []
-    with Video(clip) as video:
+    with Video(path) as video:
         for frame in video.frames():
             for step, tracker, found in zip((1, -1), trackers, poses, strict=True):
                 faces = tracker.update(frame.picture.luma()[:, ::step], frame.time)
@@ -61,7 +59,7 @@ def main():
     print("Degrees: mean / 95th percentile / largest")
     show("The scheme's own shape", pose_errors([np.array(face87().shape_3d)] * 1000, rng))
     show("1,000 other heads", pose_errors([another_head(rng) for _ in range(1000)], rng))
-    plain, mirrored = mirrored_poses(CLIP, facetrail.load_model())
+    plain, mirrored = mirrored_poses(clip("head_turns"), facetrail.load_model())
     errors = np.abs(plain - mirrored * [-1, 1, -1])
     show("head_turns against its mirror", errors)
     print(f"Both have a pose in {np.isfinite(errors[:, 0]).sum()} of {len(errors)} frames")

@@ -1,4 +1,7 @@
-"""How soon the command answers: `--help`, and the first row of a warm run. Medians of five."""
+"""How soon the command answers: `--help` and the first row of a warm run, as medians of five; then the very first run.
+
+python -m benchmarks.startup
+"""
 
 import os
 import statistics
@@ -8,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.commands import FACETRAIL, SAMPLES, facetrail, measure
+from benchmarks.commands import ENVIRONMENT, FACETRAIL, SAMPLES, facetrail, measure
 
 REPEATS = 5
 CLIP = SAMPLES / "moving.mp4"
@@ -26,7 +29,8 @@ def has_row(folder: str) -> bool:
 def first_row() -> float:
     with tempfile.TemporaryDirectory() as folder:
         started = time.perf_counter()
-        with subprocess.Popen([*FACETRAIL, "track", CLIP, "-o", folder], stderr=subprocess.DEVNULL) as process:
+        command = [*FACETRAIL, "track", CLIP, "-o", folder]
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL, env=ENVIRONMENT) as process:
             while not has_row(folder):
                 if process.poll():
                     sys.exit("facetrail track failed")
@@ -44,6 +48,20 @@ def first_frame() -> float:
     return measure(sys.executable, "-c", script).seconds
 
 
+def first_runs() -> None:
+    """With an empty cache of kernels: one process alone, and a batch whose workers all compile at once."""
+    for title, inputs in ("one process", [CLIP]), ("a worker per core", [SAMPLES]):
+        with tempfile.TemporaryDirectory() as folder:
+            cold, warm = (
+                facetrail("track", *inputs, "-o", Path(folder, run), "--overlay", NUMBA_CACHE_DIR=folder)
+                for run in ("cold", "warm")
+            )
+        notices = [cost.messages.count("Compiling") for cost in (cold, warm)]
+        print(
+            f"{'The very first run, ' + title:44}{cold.seconds:6.2f} s, then {warm.seconds:.2f} s; notices: {notices}"
+        )
+
+
 def main() -> None:
     first_row()  # fills numba's cache
     for title, run in [
@@ -54,6 +72,7 @@ def main() -> None:
         ("facetrail.track: first frame, with imports", first_frame),
     ]:
         print(f"{title:44}{statistics.median(run() for _ in range(REPEATS)):6.2f} s")
+    first_runs()
 
 
 if __name__ == "__main__":

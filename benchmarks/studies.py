@@ -6,25 +6,23 @@ python -m benchmarks.studies
 import contextlib
 import re
 import shlex
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
-CLIPS = ROOT.parent / "shared/data/clips"
+from benchmarks.commands import facetrail
+from benchmarks.data import DATA, ROOT
 
 
-def run_recipes(clips=CLIPS):
+def run_recipes(clips=DATA / "clips"):
     """Each recipe's `result`."""
     results = []
     page = (ROOT / "docs/studies.md").read_text("utf-8")
     for command, code in re.findall(r"```sh\n(.*?)```.*?```py\n(.*?)```", page, re.DOTALL):
         print(f"\n$ {command}", end="")
-        program, verb, clip, *options = shlex.split(command)
+        _, verb, clip, *options = shlex.split(command)
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             Path(clip).symlink_to(clips / clip)
-            subprocess.run([sys.executable, "-m", program, verb, clip, *options], check=True)
+            facetrail(verb, clip, *options)
             exec(code, names := {})
         results.append(names["result"])
     return results

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.pose import CLIP, another_head, mirrored_poses, pose_errors
+from benchmarks.pose import another_head, mirrored_poses, pose_errors
 from facetrail.errors import FacetrailError
 from facetrail.model.face import Face
 from facetrail.model.scheme import POSE, Scheme, face87
@@ -77,7 +77,7 @@ def test_signs_of_pose_follow_the_person():
 
 
 def test_a_mirrored_clip_has_opposite_yaw_and_roll(shared_data, model):
-    plain, mirrored = mirrored_poses(shared_data / "clips" / CLIP.name, model)
+    plain, mirrored = mirrored_poses(shared_data / "clips" / "head_turns_512sq.mp4", model)
     errors = np.abs(plain - mirrored * [-1, 1, -1])
     assert np.isfinite(errors).mean() > 0.9
     assert np.nanmax(plain[:, 0]) > 30

@@ -5,61 +5,35 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
+from benchmarks.data import OUT, ROOT, faces
 from benchmarks.paper import experiments, figures
-from benchmarks.paper.methods import TITLES, load_method, train_methods
-from facetrail.align.model import Model
-from facetrail_training.labels.labelled import Labels
-from facetrail_training.labels.read import read_labels
-
-ROOT = Path(__file__).parents[2]
+from benchmarks.paper.methods import trained_methods
+from benchmarks.paper.tables import print_tables
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.paper", description=__doc__)
-    parser.add_argument(
-        "part",
-        nargs="?",
-        default="all",
-        choices=["all", "default", "table"],
-        help="after a full run, redo only the default model's curves, or only table 1",
-    )
-    parser.add_argument("--faces", type=Path, default=ROOT.parent / "shared/data/faces", help="holds 300w-*.json")
-    parser.add_argument("--model", type=Path, help="stands in for the shipped model")
-    parser.add_argument("--keep", type=Path, default=ROOT / "out/paper", help="where models and results are kept")
-    parser.add_argument("--figures", type=Path, default=ROOT / "docs/images")
-    parser.add_argument("--every", type=int, default=1, metavar="N", help="use only every Nth picture, for a trial")
+    parser.add_argument("--default", type=Path, metavar="MODEL", help="our default, if it is trained already")
+    parser.add_argument("--retrain", action="store_true", help="replace the models that an earlier run has kept")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="a trial on every Nth picture")
     options = parser.parse_args()
 
-    def read(name: str) -> Labels:
-        labels = read_labels([options.faces / f"{name}.json"])
-        return replace(labels, pictures=labels.pictures[:: options.every])
+    train, test = (
+        replace(labels, pictures=labels.pictures[:: options.every])
+        for labels in map(faces, ("300w-train", "300w-test"))
+    )
+    is_trial = options.every > 1
+    folder = OUT / (f"paper-every-{options.every}" if is_trial else "paper")
+    plots = folder if is_trial else ROOT / "docs" / "images"
+    models = trained_methods(train, folder, options.default, options.retrain)
 
-    def load(name: str) -> Model:
-        return load_method(name, options.keep, options.model)
+    results = {name: experiments.measure(model, test) for name, model in models.items()}
+    figures.draw_errors(results, plots / "paper-figure-2.png")
+    figures.draw_responses(models, plots / "paper-figure-1.png")
 
-    test = read("300w-test")
-    if options.part == "all":
-        options.keep.mkdir(parents=True, exist_ok=True)
-        train_methods(read("300w-train"), options.keep)
-    elif not (options.keep / "boosted-results.npz").exists():
-        parser.error(f"{options.keep} holds no full run yet")
-
-    if options.part != "table":
-        for name in TITLES if options.part == "all" else ["default"]:
-            np.savez(options.keep / f"{name}-results.npz", **experiments.measure(load(name), test))
-        results = {name: dict(np.load(options.keep / f"{name}-results.npz")) for name in TITLES}
-        options.figures.mkdir(parents=True, exist_ok=True)
-        figures.draw_responses(results, options.figures / "paper-figure-1.png")
-        figures.draw_errors(results, options.figures / "paper-figure-2.png")
-        figures.print_tables(results)
-    if options.part != "default":
-        print("\n| Table 1 | ms per iteration |\n|---|---:|")
-        sample = experiments.sample_faces(test, load("boosted"), experiments.TIMED)
-        for name, title in TITLES.items():
-            print(f"| {title} | {experiments.time_iteration(load(name), sample):.2f} |")
-    print(f"\n{time.process_time():.0f} CPU seconds")
+    print("Our default: {faces} faces, at an effort of {effort:g}".format(**models["default"].settings))
+    print_tables(results)
+    print(f"\nThe figures are in {plots}. {time.process_time():.0f} CPU seconds")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """The measurements behind the paper's figures 1 and 2 and its table 1, for one method."""
 
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -25,10 +25,30 @@ AROUND = 32  # the side of the paper's region of interest, in pixels of a face o
 FACE_SIZE = 180
 EYE_DISTANCE = 87  # pixels between the eyes' centres in the paper's test of robustness
 SHIFTS = np.arange(-40, 41, 10)
-SAMPLE = 60  # faces for figures 1 and 2c, which cost Gabor ASM a fit or a large window each
+SAMPLE = 100  # faces for the peaks and figure 2c, which cost Gabor ASM a large window and nine fits each
 TIMED = 20
+PARTS = {
+    "jaw": range(17),
+    "brows": range(17, 27),
+    "nose": range(27, 36),
+    "eyes": range(36, 48),
+    "mouth": range(48, 68),
+    "added": range(68, 87),
+}
 
 Sample = list[tuple[Image, Points]]
+
+
+@dataclass(frozen=True)
+class Result:
+    """Errors are in percent of the distance between the outer eye corners."""
+
+    start_errors: np.ndarray  # (faces,), of the shape that is regressed from the six anchors
+    errors: np.ndarray  # (faces,)
+    point_errors: np.ndarray  # (faces, points)
+    shifted_errors: np.ndarray  # (sample, SHIFTS)
+    lip_peaks: np.ndarray  # (sample, 2): x and y from the label to the highest response, at FACE_SIZE
+    milliseconds: float  # for one iteration
 
 
 def sample_faces(labels: Labels, model: Model, count: int) -> Sample:
@@ -39,20 +59,19 @@ def sample_faces(labels: Labels, model: Model, count: int) -> Sample:
     return [(read_photo(paths[face], grey=True), shapes[face]) for face in chosen]
 
 
-def measure(model: Model, labels: Labels) -> dict[str, np.ndarray]:
+def measure(model: Model, labels: Labels) -> Result:
     evaluation = evaluate(model, labels, "anchors")
     sample = sample_faces(labels, model, SAMPLE)
-    surfaces, step = lip_responses(model, sample)
     anchors = list(model.scheme.anchors)
     starts = np.array([model.shape.start_from_anchors(model.scheme.anchors, each[anchors]) for each in labels.shapes])
-    return {
-        "errors": evaluation.errors,
-        "point_errors": evaluation.point_errors,
-        "start_errors": face_errors(starts, labels.shapes, model.scheme),
-        "shifted_errors": shifted_errors(model, sample),
-        "surfaces": surfaces,
-        "surface_step": np.array(step),
-    }
+    return Result(
+        face_errors(starts, labels.shapes, model.scheme),
+        evaluation.errors,
+        evaluation.point_errors,
+        shifted_errors(model, sample),
+        lip_peaks(model, sample),
+        time_iteration(model, sample[:TIMED]),
+    )
 
 
 def shifted_errors(model: Model, sample: Sample) -> np.ndarray:
@@ -94,10 +113,17 @@ def lip_responses(model: Model, sample: Sample) -> tuple[np.ndarray, float]:
     return np.array(WORK.map("Responses", surface, sample)), step
 
 
+def lip_peaks(model: Model, sample: Sample) -> np.ndarray:
+    surfaces, step = lip_responses(model, sample)
+    side = surfaces.shape[1]
+    rows, columns = np.divmod(surfaces.reshape(len(surfaces), -1).argmax(axis=1), side)
+    return (np.column_stack([columns, rows]) - side // 2) * step
+
+
 def time_iteration(model: Model, sample: Sample) -> float:
     """Median CPU milliseconds, on one core, to warp, search for all the points and fit the shape once."""
     search, correction, times = model.searches[-1], model.parameters.passes[-1].correction, []
-    cv2.setNumThreads(1)
+    cv2.setNumThreads(1)  # idle threads that spin would count as CPU time
     with threadpool_limits(1):
         for image, truth in sample:
             region = Region(image, box_around(truth))

@@ -1,6 +1,5 @@
 """The methods under comparison: trained once on the same faces, and kept in a folder."""
 
-import time
 from pathlib import Path
 
 import numpy as np
@@ -21,15 +20,24 @@ TITLES = {"classical": "Classical ASM", "gabor": "Gabor ASM", "boosted": "Real A
 WORK = Work(0, lambda *_: None)
 
 
-def train_methods(labels: Labels, folder: Path) -> None:
-    began = time.process_time()
-    boosted = train(labels, Settings(method="paper", detector=False))
-    boosted.save(folder / "boosted.npz")
-    print(f"Trained the boosted model in {time.process_time() - began:.0f} CPU seconds")
-    train_baselines(labels, boosted, folder)
+def trained_methods(labels: Labels, folder: Path, default: Path | None, retrain: bool) -> dict[str, Model]:
+    """A model for each of TITLES. Those that `folder` lacks are trained, and kept there."""
+
+    def kept(method: str) -> Model:
+        path = folder / f"{method}.npz"
+        if retrain or not path.exists():
+            train(labels, Settings(method=method, detector=False)).save(path)
+        return load_model(path)
+
+    folder.mkdir(parents=True, exist_ok=True)
+    ours, boosted = load_model(default) if default else kept("default"), kept("paper")
+    path = folder / f"baselines-{boosted.digest[:12]}.npz"
+    if retrain or not path.exists():
+        np.savez(path, **train_baselines(labels, boosted))
+    return {name: load_baseline(name, boosted, path) for name in BASELINES} | {"boosted": boosted, "default": ours}
 
 
-def train_baselines(labels: Labels, boosted: Model, folder: Path) -> None:
+def train_baselines(labels: Labels, boosted: Model) -> dict[str, np.ndarray]:
     """They share the boosted model's shape model and levels, so that only the local model differs."""
     scheme, mean, mirror = boosted.scheme, boosted.shape.mean, list(boosted.scheme.mirror)
     models = {
@@ -52,16 +60,11 @@ def train_baselines(labels: Labels, boosted: Model, folder: Path) -> None:
     for key, model in models.items():
         descriptors = np.array([view for face in described for view in face[key]])
         arrays[f"{key}_means"], arrays[f"{key}_whiteners"] = Gaussians.fit(descriptors, labelled[:, model.level.points])
-    np.savez(folder / "baselines.npz", **arrays)
+    return arrays
 
 
-def load_method(name: str, folder: Path, default: Path | None = None) -> Model:
-    if name == "default":
-        return load_model(default)
-    boosted = load_model(folder / "boosted.npz")
-    if name == "boosted":
-        return boosted
-    with np.load(folder / "baselines.npz") as arrays:
+def load_baseline(name: str, boosted: Model, path: Path) -> Model:
+    with np.load(path) as arrays:
         local_models = [
             BASELINES[name](
                 boosted.scheme, level, Gaussians(arrays[f"{name}_{number}_means"], arrays[f"{name}_{number}_whiteners"])

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.data import DATA
 from facetrail.align.model import load_model
 from facetrail.model.face import box_around, same_place
 from facetrail.video.photo import read_photo
@@ -18,7 +19,6 @@ from facetrail_training.labels.read import read_labels
 from napari_facetrail.editing import edits
 from napari_facetrail.editing.fitter import ModelFitter
 
-TEST_SET = Path(__file__).parents[2] / "shared" / "data" / "faces" / "300w-test.json"
 GOOD_ENOUGH = 2.0
 REFITS = 50
 
@@ -51,7 +51,7 @@ def drift(face, image, truth, fitter):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--labels", type=Path, default=TEST_SET)
+    parser.add_argument("--labels", type=Path, default=DATA / "faces" / "300w-test.json")
     parser.add_argument("--model", help="a model file; the shipped one by default")
     parser.add_argument("--faces", type=int, help="only this many, drawn at random")
     parser.add_argument("--drift-faces", type=int, default=50, help="how many of them are also refitted 50 times")

@@ -1,41 +1,66 @@
-"""Seconds to write, read and check 5,000 labelled faces in each format: python -m benchmarks.labels [LABELS]"""
+"""Send labels through every format and back, time the checks, and have dlib train from our XML."""
 
-import sys
+import argparse
 import tempfile
 import time
-from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from facetrail.align.model import load_model
-from facetrail_training.evaluation.evaluate import evaluate
+import numpy as np
+
+from benchmarks import peers
+from benchmarks.data import faces, some
 from facetrail_training.labels.checks import check_labels
 from facetrail_training.labels.convert import FORMATS, write_labels
 from facetrail_training.labels.read import read_labels
 from facetrail_training.labels.split import split
 
-DEFAULT = Path(__file__).parents[2] / "shared/data/faces/fairface-train.json"
-PICTURES = 5000
+DLIB_PICTURES = 40
 
 
-def seconds(job: Callable[..., Any], *arguments: Any) -> str:
+def timed(job, *arguments):
     began = time.perf_counter()
-    job(*arguments)
-    return f"{time.perf_counter() - began:.1f} s"
+    return job(*arguments), f"{time.perf_counter() - began:.1f} s"
 
 
-def main() -> None:
-    labels = read_labels(sys.argv[1:] or [DEFAULT])
-    labels = replace(labels, pictures=labels.pictures[:PICTURES])
-    print(f"{len(labels.faces)} faces of {len(labels.scheme)} points")
+def shapes_by_content(labels):
+    """Formats that copy the pictures also rename and reorder them."""
+    pictures = sorted(labels.pictures, key=lambda picture: picture.path.read_bytes())
+    return np.array([face.points for picture in pictures for face in picture.faces])
+
+
+def round_trips(labels, folder):
+    given = shapes_by_content(labels)
+    for name, form in FORMATS.items():
+        path = folder / f"{name}{form.suffix}"
+        _, writing = timed(write_labels, labels, path, name)
+        back, reading = timed(read_labels, [path])
+        shapes = shapes_by_content(back)
+        changed = np.sum(np.isnan(shapes[..., 0]) != np.isnan(given[..., 0]))
+        print(
+            f"{name}: write {writing}, read {reading}; "
+            f"coordinates move by at most {np.nanmax(abs(shapes - given)):.4f} px, and {changed} points come or go"
+        )
+
+
+def dlib_trains(labels, folder):
+    """dlib's parts are compared with our points by position, so this also shows that it keeps their order."""
+    write_labels(labels, folder / "few.xml")
+    fitted = np.array(peers.run("dlib_from_xml", folder / "few.xml"))
+    error = np.nanmean(np.linalg.norm(fitted - labels.shapes, axis=2))
+    gaps = np.isnan(labels.shapes[..., 0]).sum()
+    print(f"dlib learned {fitted.shape[1]} parts from {len(fitted)} faces with {gaps} gaps, to {error:.2f} px on them")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pictures", type=int, help="of 300w-train; all by default")
+    labels = some(faces("300w-train"), parser.parse_args().pictures)
+    labels, checking = timed(check_labels, labels, "300w-train")
+    _, splitting = timed(split, labels, 0.2, 0)
+    print(f"{len(labels.faces)} faces of {len(labels.scheme)} points: check {checking}, hold back {splitting}")
     with tempfile.TemporaryDirectory() as folder:
-        for name, form in FORMATS.items():
-            path = Path(folder) / f"{name}{form.suffix}"
-            print(f"{name}: write {seconds(write_labels, labels, path, name)}, read {seconds(read_labels, [path])}")
-    print(f"check: {seconds(check_labels, labels, 'labels')}")
-    print(f"hold back: {seconds(split, labels, 0.2, 0)}")
-    print(f"evaluate from boxes: {seconds(evaluate, load_model(), labels)}")
+        round_trips(labels, Path(folder))
+        dlib_trains(some(labels, DLIB_PICTURES), Path(folder))
 
 
 if __name__ == "__main__":

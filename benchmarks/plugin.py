@@ -17,6 +17,7 @@ import cv2
 import numpy as np
 from qtpy.QtWidgets import QApplication, QOpenGLWidget
 
+from benchmarks.data import ROOT
 from facetrail import load_model, track
 from facetrail.model.scheme import face87
 from facetrail.tracks.writer import TrackWriter
@@ -29,7 +30,7 @@ from napari_facetrail.editing.document import Document
 from napari_facetrail.editing.review import Review
 from napari_facetrail.window.launch import launch
 
-SAMPLES = Path(__file__).parent.parent / "sample_videos"
+SAMPLES = ROOT / "sample_videos"
 CHIN = 8
 REPEATS = 15
 

@@ -71,26 +71,26 @@ def read_all(path, start=None, end=None):
         return list(video.frames(start, end))
 
 
-def flash_and_beep(path, video_codec="libx264", audio_codec="aac", video_start=0.6, audio_start=0.0):
+def flash_and_beep(path, video_codec="libx264", audio_codec="aac", video_start=0.6, audio_start=0.0, muxer=None):
     """Three seconds in which the picture flashes and the sound beeps together, at 2 s."""
     times = np.arange(video_start, 3, 1 / RATE)
     pictures = [np.full((48, 64, 3), 255 * (abs(time - 2) < 0.01), np.uint8) for time in times]
     clock = np.arange(audio_start, 3, 1 / 48_000)
     samples = np.sin(2 * np.pi * 1000 * clock) * 0.8 * ((clock >= 2) & (clock < 2.1))
-    return write_clip(path, pictures, video_codec, times=times, sound=(audio_codec, audio_start, samples))
+    return write_clip(path, pictures, video_codec, times=times, sound=(audio_codec, audio_start, samples), muxer=muxer)
 
 
-def flash_time(path):
-    return next(frame.time for frame in read_all(path) if frame.picture.luma().mean() > 128)
+def flash_time(path, after=-1):
+    return next(frame.time for frame in read_all(path) if frame.time > after and frame.picture.luma().mean() > 128)
 
 
-def beep_time(path):
+def beep_time(path, after=-1):
     """On the player's clock."""
     with av.open(path) as container:
         resampler = av.AudioResampler("flt", "mono")
         for decoded in container.decode(audio=0):
             for frame in resampler.resample(decoded):
                 loud = np.flatnonzero(np.abs(frame.to_ndarray()[0]) > 0.3)
-                if len(loud):
+                if len(loud) and frame.time > after:
                     return frame.time + loud[0] / frame.sample_rate - container.start_time / av.time_base
     raise AssertionError("no beep")

@@ -41,6 +41,6 @@ def test_time_always_advances(stamps):
 
 
 @settings(derandomize=True)
-@given(st.lists(st.integers(0, 10**6), min_size=1, unique=True).map(sorted))
+@given(st.lists(st.integers(0, 10**4), min_size=1, unique=True).map(sorted))
 def test_good_stamps_are_untouched(stamps):
     assert times(stamps) == pytest.approx(stamps)

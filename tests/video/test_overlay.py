@@ -74,6 +74,21 @@ def test_the_flash_and_the_beep_stay_together(tmp_path, name, video, audio, star
     assert Video(result).duration == pytest.approx(1 if span[0] else 3 - min(starts), abs=0.08)
 
 
+@pytest.mark.parametrize(("jump", "second_flash"), [(8, 10), (3000, 3002), (30_000, 5)])
+@pytest.mark.parametrize("audio", ["aac", "mp2"])
+def test_a_pause_is_kept_and_a_broken_clock_is_closed_up(tmp_path, audio, jump, second_flash):
+    parts = [
+        flash_and_beep(tmp_path / f"{offset}.ts", "libx264", audio, 0, muxer={"output_ts_offset": str(offset)})
+        for offset in (1, 1 + jump)
+    ]
+    (source := tmp_path / "joined.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    result = overlay(source, tmp_path / "overlay.mp4")
+    assert [frame.time for frame in read_all(result)] == pytest.approx([f.time for f in read_all(source)], abs=1e-4)
+    assert flash_time(result, after=3) == pytest.approx(second_flash, abs=0.03)
+    assert beep_time(result, after=3) == pytest.approx(second_flash, abs=0.06)
+    assert result.stat().st_size < 150_000
+
+
 def test_the_overlay_shows_what_is_drawn_on_the_picture(samples, tmp_path):
     result = overlay(samples / "moving.mp4", tmp_path / "overlay.mp4", [FACE], end=0.3)
     plain = read_all(samples / "moving.mp4", end=0.3)[-1].picture.rgb()

@@ -6,6 +6,7 @@ from fractions import Fraction
 
 import av
 import numpy as np
+import PIL.Image
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -59,10 +60,12 @@ def test_all_eight_orientations_give_the_same_landmarks(tmp_path, samples, model
     upright = [frame.picture.rgb() for frame in read_all(samples / "moving.mp4", 1, 1.4)]
     tracks = []
     for degrees, mirrored in ORIENTATIONS:
-        path = stored_as(tmp_path / "clip.mp4", upright, degrees, mirrored, crf="10")
+        path = stored_as(
+            tmp_path / "clip.mp4", upright, degrees, mirrored, crf="0"
+        )  # lossless, so only the reader differs
         tracks.append([frame.faces[0].points for frame in facetrail.track(path, model)])
     distances = np.linalg.norm(np.subtract(tracks[1:], tracks[0]), axis=-1)
-    assert distances.mean(axis=2).max() < 0.7
+    assert distances.max() < 0.7
 
 
 def test_wide_pixels_are_made_square_before_turning(tmp_path):
@@ -96,6 +99,35 @@ def test_any_pixel_format_gives_the_same_picture(tmp_path, name, codec, pixel_fo
     assert np.abs(frame.picture.rgb().astype(int) - ramp).max() < 8
     assert np.abs(frame.picture.luma().astype(int) - ramp[..., 0]).max() < 24  # limited range or full
     assert np.abs(frame.picture.yuv()[0] - (16 + ramp[..., 0] * (219 / 255))).max() < 5
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("a.avi", "mjpeg", {"pix_fmt": "yuvj420p"}),
+        ("a.avi", "mjpeg", {"pix_fmt": "yuvj444p"}),
+        ("a.mp4", "libx264", {"pix_fmt": "yuv422p10le"}),
+        ("a.mkv", "ffv1", {"pix_fmt": "yuv411p"}),
+        ("a.avi", "rawvideo", {"pix_fmt": "yuyv422"}),
+        ("a.mov", "png", {"pix_fmt": "rgb24"}),
+        ("a.mp4", "libx264", {"x264-params": "colormatrix=YCgCo"}),
+    ],
+)
+def test_any_pixel_format_gives_the_same_colours(tmp_path, name, codec, options):
+    orange = np.full((48, 64, 3), (230, 120, 30), np.uint8)
+    (frame,) = read_all(write_clip(tmp_path / name, [orange], codec, **options))
+    assert np.abs(frame.picture.rgb().astype(int) - orange).max() < 5
+    assert [plane.shape for plane in frame.picture.yuv()] == [(48, 64), (24, 32), (24, 32)]
+    assert [plane.mean() for plane in frame.picture.yuv()] == pytest.approx([138.5, 72.2, 182.7], abs=2)
+
+
+def test_titles_in_an_old_code_page_do_no_harm(tmp_path):
+    def prepare(stream):
+        stream.container.metadata["title"] = stream.metadata["title"] = "Rene"
+
+    path = write_clip(tmp_path / "clip.avi", numbered(3), "mpeg4", prepare=prepare)
+    path.write_bytes(path.read_bytes().replace(b"Rene", "René".encode("latin-1")))
+    assert len(read_all(path)) == 3
 
 
 def test_an_interlaced_frame_shows_one_moment(tmp_path):
@@ -227,7 +259,9 @@ def test_an_input_opens_no_address_and_no_other_file(tmp_path):
         (tmp_path / "remote.m3u8").write_text(playlist.format(url))
         (tmp_path / "local.m3u8").write_text(playlist.format("other.ts"))
         (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile other.ts\n")
-        for source in (url, tmp_path / "remote.m3u8", tmp_path / "local.m3u8", tmp_path / "list.mp4"):
+        PIL.Image.new("RGB", (8, 8)).save(tmp_path / "page1.tga")
+        (tmp_path / "page%d.tga").write_text("not a picture")
+        for source in (url, *(tmp_path / name for name in ("remote.m3u8", "local.m3u8", "list.mp4", "page%d.tga"))):
             with pytest.raises(FacetrailError):
                 Video(source)
         server.setblocking(False)

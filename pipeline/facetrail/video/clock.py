@@ -10,6 +10,7 @@ T = TypeVar("T")
 LOOK_AHEAD = 4  # frames; enough to sort the stamps of B-frames that were stamped in decoding order
 NEAR = 1.0  # seconds within which stamps count as shuffled, not as broken
 CATCH_UP = 0.001  # seconds between frames while made-up times are ahead of the file's
+LONGEST_PAUSE = 4 * 3600.0  # seconds; a longer jump is a broken clock, and more than an MP4's frame can last
 
 
 class Clock:
@@ -27,7 +28,8 @@ class Clock:
             time = max(stamp or 0.0, 0.0)
         elif stamp is None or stamp == self._stamp:
             time = self._time + min(self._duration, room)
-        elif self._stamp is not None and stamp < self._stamp:  # the stamps start again, as in joined recordings
+        elif self._stamp is not None and not 0 < stamp - self._stamp <= LONGEST_PAUSE:
+            # The stamps start again, as in joined recordings.
             time = self._time + self._duration
             self._offset = time - stamp
         elif (time := stamp + self._offset) < self._time + 1e-5:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import av
 from av.container import InputContainer
-from av.stream import Disposition
+from av.stream import Discard, Disposition, Stream
 
 from facetrail.errors import FacetrailError
 from facetrail.video.inputs import MAX_FRAME_PIXELS, too_large
-from facetrail.video.truncation import is_cut_short
+from facetrail.video.truncation import ends_early
 
 # Playlists and image2's patterns open other files and addresses, and FFmpeg would render text files as video.
 NOT_VIDEO = {"hls", "dash", "concat", "imf", "image2", "sdp", "rtp", "rtsp", "sap", "tty", "bin", "xbin", "adf", "idf"}
@@ -55,6 +55,13 @@ def video_stream(container: InputContainer, source: Path | str) -> av.VideoStrea
     return stream
 
 
+def skip_other_streams(container: InputContainer, wanted: Stream) -> None:
+    """Let the demuxer skip the bytes of every other stream."""
+    for stream in container.streams:
+        if stream.index != wanted.index:
+            stream.discard = Discard.all
+
+
 def frame_rate(stream: av.VideoStream) -> float:
     """The nominal rate. Where a file states none, FFmpeg reports the rate of its clock, 1000 or more."""
     rates = (float(rate) for rate in (stream.average_rate, stream.guessed_rate) if rate)
@@ -71,16 +78,21 @@ class Decoder:
         except FacetrailError:
             self.container.close()
             raise
+        skip_other_streams(self.container, self.stream)
         self.stream.codec_context.thread_type = "AUTO"
         self.stream.codec_context.thread_count = threads or min(MAX_THREADS, (os.cpu_count() or 1) + 1)
         self.rate = frame_rate(self.stream)
-        self.cut_short = is_cut_short(path, self.container.format.name)
+        self._path, self._format, self._torn = path, self.container.format.name, False
         self.lost_after: int | None = None  # a count of frames
         self._origin = (self.container.start_time or 0) / av.time_base
         self._tick = float(self.stream.time_base or 0)
 
     def close(self) -> None:
         self.container.close()
+
+    def is_cut_short(self) -> bool:
+        """By what the container declares, and by what has been decoded so far."""
+        return self._torn or ends_early(self._path, self._format)
 
     def seconds(self, pts: int) -> float:
         """A timestamp on the player's clock, which starts with the container."""
@@ -105,7 +117,7 @@ class Decoder:
                 count += 1
                 yield last
         if last is not None and last.is_corrupt:
-            self.cut_short = True
+            self._torn = True
 
     def frames_from(self, key_pts: int) -> Iterator[av.VideoFrame] | None:
         """The frames from the key frame with this timestamp on, or None if the container cannot find it again."""
@@ -139,7 +151,7 @@ class Decoder:
                 if suspect is None:
                     yield packet
         except av.FFmpegError:
-            self.cut_short = True
+            self._torn = True
         if suspect is not None:
-            self.cut_short = True
+            self._torn = True
         yield None

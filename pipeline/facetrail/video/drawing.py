@@ -21,8 +21,8 @@ POINT, DOUBT, TAG = (255, 255, 255), (255, 60, 48), (24, 24, 28)
 FADED = 0.3  # the opacity of a curve near a doubtful point
 
 # In parts of the face's size, with a least size in pixels.
-LINE_RADIUS, LEAST_LINE_RADIUS = 0.0036, 0.45
-POINT_RADIUS, LEAST_POINT_RADIUS = 0.006, 0.7
+LINE_RADIUS, LEAST_LINE_RADIUS = 0.0036, 0.55
+POINT_RADIUS, LEAST_POINT_RADIUS = 0.006, 0.85
 TAG_HEIGHT, LEAST_TAG_HEIGHT = 0.11, 12
 
 # Y, U and V in limited range from R, G and B, by BT.601. Other matrices shift these colours only slightly.

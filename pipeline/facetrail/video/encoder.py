@@ -12,7 +12,7 @@ from av.video.reformatter import ColorRange
 from facetrail.model.face import Image
 from facetrail.video.decoder import MAX_THREADS
 from facetrail.video.frame import Picture
-from facetrail.video.picture import BLACK, VideoPicture, plane_view
+from facetrail.video.picture import BLACK, VideoPicture, has_usual_matrix, plane_view
 
 TICKS = 120_000  # a second; frames of 24, 25, 30, 50, 60 and their NTSC kin all last a whole number
 BT601 = 6  # AVCOL_SPC_SMPTE170M
@@ -27,7 +27,7 @@ class Encoder:
         self._container = container
         self.stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
         context = self.stream.codec_context
-        self._size = context.width, context.height = tuple(side + side % 2 for side in size)
+        self._size = context.width, context.height = size[0] + size[0] % 2, size[1] + size[1] % 2
         self.stream.time_base = context.time_base = Fraction(1, TICKS)
         # With B-frames at an uneven rate, an MP4's duration comes out wrong and players drop its last frames.
         context.max_b_frames = 0
@@ -73,7 +73,7 @@ class Encoder:
         """Pixel values pass through unchanged, so the tags that say what they mean (BT.709, HDR) must too."""
         source, context = picture.decoded, self.stream.codec_context
         context.color_range = ColorRange.MPEG
-        context.colorspace = BT601 if picture.is_rgb else source.colorspace
+        context.colorspace = source.colorspace if has_usual_matrix(source) else BT601
         context.color_primaries, context.color_trc = source.color_primaries, source.color_trc
 
 

@@ -14,7 +14,7 @@ class Picture(Protocol):
         """Width and height."""
 
     def luma(self) -> Image:
-        """(height, width). It may be a read-only view of the decoder's memory, with any strides."""
+        """(height, width). Read-only: it may be a view of the decoder's memory, with any strides."""
 
     def rgb(self) -> Image:
         """(height, width, 3), a new array that the caller may draw on."""

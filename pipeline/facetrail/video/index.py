@@ -37,7 +37,7 @@ def index_packets(path: Path, until: float = math.inf) -> FrameIndex | None:
     """An index that is complete up to `until` seconds, or None where only decoding can tell what the frames are."""
     with closing(Decoder(path)) as decoder:
         container = decoder.container.format.name.split(",")[0]
-        if decoder.cut_short or container not in CONTAINERS or decoder.stream.codec_context.name not in CODECS:
+        if container not in CONTAINERS or decoder.stream.codec_context.name not in CODECS or decoder.is_cut_short():
             return None
         opening = [(frame.pts, frame.interlaced_frame) for frame in islice(decoder.frames(), MAX_REORDER)]
     if not opening or any(pts is None or interlaced for pts, interlaced in opening):  # a field may be a packet

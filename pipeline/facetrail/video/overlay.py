@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Self
 
 import av
+import cv2
 import numpy as np
-import PIL.Image
 
 from facetrail.errors import FacetrailError
 from facetrail.model.scheme import Scheme
@@ -84,7 +84,8 @@ class OverlayWriter:
         else:
             rgb = frame.picture.rgb()
         self._painter.draw_rgb(rgb, frame.faces)
-        PIL.Image.fromarray(rgb).save(self._path, "PNG", compress_level=1)
+        # Three times as fast as Pillow at its quickest.
+        self._path.write_bytes(cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR, rgb))[1].data)
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:

@@ -5,7 +5,6 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -21,23 +20,19 @@ FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "GIF", "AVIF")
 _warning_filters = threading.Lock()
 
 
-@dataclass(frozen=True, eq=False)
 class PhotoPicture:
-    """The `Picture` of an RGB array."""
+    """The `Picture` of a photo. Tracking needs no colours, and they take as long again, so they are read on demand."""
 
-    pixels: Image
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return self.pixels.shape[1], self.pixels.shape[0]
+    def __init__(self, path: Path) -> None:
+        self._path, self._luma = path.absolute(), read_photo(path, grey=True)
+        self._luma.flags.writeable = False
+        self.size = self._luma.shape[1], self._luma.shape[0]
 
     def luma(self) -> Image:
-        import cv2
-
-        return np.asarray(cv2.cvtColor(self.pixels, cv2.COLOR_RGB2GRAY), np.uint8)
+        return self._luma
 
     def rgb(self) -> Image:
-        return self.pixels.copy()
+        return read_photo(self._path)
 
 
 def read_photo(path: str | os.PathLike[str], grey: bool = False) -> Image:

@@ -15,7 +15,7 @@ from facetrail.video.decoder import FALLBACK_RATE, Decoder
 from facetrail.video.frame import Frame
 from facetrail.video.index import KeyFrame, index_packets
 from facetrail.video.inputs import MAX_FRAME_PIXELS, MEDIA_SUFFIXES, PHOTO_SUFFIXES, check_file
-from facetrail.video.photo import PhotoPicture, is_animated, read_photo
+from facetrail.video.photo import PhotoPicture, is_animated
 from facetrail.video.picture import Layout, VideoPicture
 
 __all__ = ["MEDIA_SUFFIXES", "PHOTO_SUFFIXES", "DamagedVideo", "Video"]
@@ -45,7 +45,7 @@ class Video:
         self._decoder: Decoder | None = None
         self._unread: Iterator[av.VideoFrame] | None = None
         if self.is_photo:
-            self._photo = PhotoPicture(read_photo(self.path))
+            self._photo = PhotoPicture(self.path)
             self.size = self._photo.size
             return
         decoder = self._reopen()
@@ -110,7 +110,7 @@ class Video:
             layout = layout.following(frame, decoder.stream)
             yield Frame(index, time, VideoPicture(frame, layout))
         else:
-            if decoder.cut_short:
+            if decoder.is_cut_short():
                 damage = f"the file is cut short after frame {index}, at {time:.2f} s"
         if damage:
             raise DamagedVideo(f"{self.path}: {damage}")

@@ -3,17 +3,18 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from fractions import Fraction
 from pathlib import Path
 
 import av
 from av.container import OutputContainer
 from av.filter import Graph
 
-from facetrail.video.decoder import open_local
+from facetrail.video.clock import LONGEST_PAUSE
+from facetrail.video.decoder import open_local, skip_other_streams
 
 RATE = 48_000
 RESTART = 0.2  # seconds; timestamps that fall back further than this have started again, as in joined recordings
+LONGEST_SILENCE = 10.0  # seconds; a longer gap is left empty, since hours of silence take minutes to encode
 
 
 class Sound:
@@ -30,6 +31,7 @@ class Sound:
         stream = self._container.streams.best("audio")
         if not isinstance(stream, av.AudioStream) or not stream.codec_context or not stream.codec_context.sample_rate:
             return
+        skip_other_streams(self._container, stream)
         # Bare AAC, as in MPEG-TS, has no header to copy.
         if stream.codec_context.name == "aac" and stream.codec_context.extradata:
             self._stream = output.add_stream_from_template(stream)
@@ -58,7 +60,7 @@ class Sound:
                 if not packet.size:
                     continue
                 pts = (expected or 0) if packet.pts is None else packet.pts + shift
-                if expected is not None and pts < expected - RESTART / tick:
+                if expected is not None and not -RESTART <= (pts - expected) * tick <= LONGEST_PAUSE:
                     shift, pts = shift + expected - pts, expected
                 packet.pts = packet.dts = pts
                 expected = pts + (packet.duration or 0)
@@ -73,19 +75,18 @@ class Sound:
                 yield packet
 
     def _encoded(self, stream: av.AudioStream) -> Iterator[av.Packet]:
-        written = 0
         for frame in self._resampled(stream):
-            frame.pts, frame.time_base = written, Fraction(1, RATE)
-            written += frame.samples
             yield from self._stream.encode(frame)
         yield from self._stream.encode(None)
 
     def _resampled(self, stream: av.AudioStream) -> Iterator[av.AudioFrame]:
-        """Unbroken sound from time 0: silence fills the gaps, so that what follows them stays in step."""
+        """The sound from time 0. Silence fills its gaps, so that every player keeps what follows them in step."""
         graph, form, samples = None, None, 0
         for packet in self._shifted(stream):
             with suppress(av.FFmpegError):
                 for frame in stream.decode(packet):
+                    if (frame.time or 0) > samples / RATE + LONGEST_SILENCE:
+                        graph, samples = None, round((frame.time or 0) * RATE)
                     if graph is None or form != (frame.format.name, frame.layout.name, frame.sample_rate):
                         form = frame.format.name, frame.layout.name, frame.sample_rate
                         graph = self._resampler(frame, samples)

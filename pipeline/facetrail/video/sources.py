@@ -13,6 +13,7 @@ from typing import Protocol
 
 import av
 from av.container import InputContainer
+from av.format import Flags
 
 from facetrail.errors import FacetrailError
 from facetrail.video.cameras import find_camera, open_camera, this_platform
@@ -120,7 +121,9 @@ class Connection:
         stream = video_stream(container, self.name)
         stream.codec_context.thread_type = "SLICE"  # each frame thread would hold a frame back
         self.rate, tick = frame_rate(stream), float(stream.time_base or 0)
-        clock, first_pts, resumed = Clock(), None, None
+        # For MJPEG over HTTP and the like, FFmpeg makes up 25 frames a second, whatever the camera sends.
+        unstamped = container.format.flags & Flags.no_timestamps.value
+        clock, first_stamp, resumed = Clock(), None, None
         for decoded in self._decoded(container, stream, stop):
             now = time.monotonic()
             if resumed is None:
@@ -128,8 +131,10 @@ class Connection:
                 if self._problem:
                     log.warning(f"{self.name}: connected")
                 self._problem = None
-            first_pts = decoded.pts if first_pts is None else first_pts
-            stamp = None if decoded.pts is None or first_pts is None else (decoded.pts - first_pts) * tick
+            stamp = now if unstamped else None if decoded.pts is None else decoded.pts * tick
+            if stamp is not None:
+                first_stamp = stamp if first_stamp is None else first_stamp
+                stamp -= first_stamp
             self._time, self._arrived = resumed + clock.tick(stamp, 1 / self.rate), now
             self._layout = self._layout.following(decoded, stream) if self._layout else Layout.of(decoded, stream)
             self._count += 1

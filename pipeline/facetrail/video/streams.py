@@ -30,7 +30,9 @@ def public_name(source: str) -> str:
 
 def open_stream(url: str, open_timeout: float, read_timeout: float) -> InputContainer:
     """Raises FacetrailError for what waiting will not cure, and ConnectionError otherwise. Neither holds the URL."""
-    options = {"protocol_whitelist": PROTOCOLS, "rtsp_flags": "prefer_tcp", "allowed_media_types": "video"}
+    options = {"protocol_whitelist": PROTOCOLS}
+    if url.startswith("rtsp"):
+        options |= {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video"}
     # A stream that is joined midway, as over UDP, has to be read until it describes itself.
     options |= QUICK_START if url.startswith(("tcp:", "rtsp")) else {"analyzeduration": "500000"}
     try:

@@ -10,7 +10,7 @@ TS_SYNC = 0x47  # starts each packet of 188 bytes, or 204 with error correction
 GIF_TRAILER = 0x3B
 
 
-def is_cut_short(path: Path, container_format: str) -> bool:
+def ends_early(path: Path, container_format: str) -> bool:
     size = path.stat().st_size
     declared_size = {"mov": _mp4_size, "avi": _avi_size, "matroska": _matroska_size, "asf": _asf_size}.get(
         container_format.split(",")[0]
@@ -51,7 +51,8 @@ def _matroska_size(file: BinaryIO) -> int:
     if not after:
         return 0
     length = 9 - after[0].bit_length()  # the leading zeros of an EBML number give its length
-    unknown = (1 << 7 * length) - 1  # as browsers and other live writers leave it
+    # Browsers leave the size unknown, and even a whole recording of theirs may stop within a frame.
+    unknown = (1 << 7 * length) - 1
     size = int.from_bytes(after[:length]) & unknown
     return 0 if size == unknown else len(before + segment) + length + size
 

@@ -15,9 +15,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from benchmarks.data import DATA
 from benchmarks.stream_sender import RATE, Sender, load_clip
-
-CLIPS = Path(__file__).parents[2] / "shared" / "data" / "clips"
 
 
 @contextmanager
@@ -54,8 +53,8 @@ def report_latency(clips: Path) -> None:
             f"{name} at 640x480 as {codec}: median {np.median(delays):.1f} ms, 95th percentile "
             f"{np.percentile(delays, 95):.1f} ms, {count - len(delays)} of {count} dropped, {with_face} with a face"
         )
-    first, *_, last = np.array_split(latencies(clip, count, codec, pause=0.1)[0], 3)
-    print(f"a reader that takes 100 ms a line: median {np.median(first):.0f} ms at first, {np.median(last):.0f} ms at last")
+    first, _, last = map(np.median, np.array_split(latencies(clip, count, codec, pause=0.1)[0], 3))
+    print(f"a reader that takes 100 ms a line: median {first:.0f} ms at first, {last:.0f} ms at last")
 
 
 def report_memory(clips: Path, seconds: int, size: tuple[int, int]) -> None:
@@ -80,7 +79,7 @@ def report_memory(clips: Path, seconds: int, size: tuple[int, int]) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--clips", type=Path, default=CLIPS)
+    parser.add_argument("--clips", type=Path, default=DATA / "clips")
     parser.add_argument("--memory", type=int, metavar="SECONDS")
     parser.add_argument("--size", type=int, nargs=2, default=(640, 480), help="for --memory")
     arguments = parser.parse_args()

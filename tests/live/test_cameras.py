@@ -101,7 +101,7 @@ def test_a_camera_that_says_not_yet_is_asked_again(raw_frames):
 
         def __init__(self):
             self._container = av.open(raw_frames)
-            self.streams, self.metadata = self._container.streams, {}
+            self.streams, self.format, self.metadata = self._container.streams, self._container.format, {}
 
         def __enter__(self):
             return self

@@ -1,7 +1,9 @@
 import json
 import os
+import select
 import signal
 import threading
+from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 
@@ -112,7 +114,20 @@ def test_without_qt_it_names_the_extra(run_live, samples, tmp_path):
     assert process.returncode == 1 and "[annotate]" in line and "add --no-window" in line
 
 
-def test_no_lag_builds_up_in_a_pipe():
+def test_a_line_that_was_held_back_is_sent_though_no_frame_follows():
+    reading, writing = os.pipe()
+    with closing(JsonLines(writing, lambda: None)) as lines:
+        lines.write(Frame(0, 0))
+        lines.write(Frame(1, 0.1))
+        assert json.loads(os.read(reading, 4096))["frame"] == 0
+        assert select.select([reading], [], [], 30)[0]
+        assert json.loads(os.read(reading, 4096))["frame"] == 1
+    os.close(reading)
+    os.close(writing)
+
+
+def test_no_lag_builds_up_in_a_pipe(monkeypatch):
+    monkeypatch.setattr("facetrail.stages.live.jsonl.WATCH", 600)
     reading, writing = os.pipe()
     lines, seen = JsonLines(writing, lambda: None), []
     for index in range(10):

@@ -12,6 +12,8 @@ from contextlib import suppress
 from facetrail.errors import FacetrailError
 from facetrail.video.frame import Frame
 
+WATCH = 0.1  # seconds between looks at the pipe
+
 
 def json_line(frame: Frame) -> bytes:
     faces = [
@@ -38,20 +40,26 @@ class JsonLines:
         self._descriptor, self._on_closed = descriptor, on_closed
         self._is_pipe = sys.platform != "win32" and stat.S_ISFIFO(os.fstat(descriptor).st_mode)
         self._held: Frame | None = None
-        self._closed = threading.Event()
+        self._closed, self._lock = threading.Event(), threading.Lock()
         self.dropped = 0
         if self._is_pipe:
             threading.Thread(target=self._watch, name="facetrail-pipe", daemon=True).start()
 
     def write(self, frame: Frame) -> None:
-        self.dropped += self._held is not None
-        self._held = frame
-        if not self._is_pipe or not _unread_bytes(self._descriptor):
-            self._send()
+        with self._lock:
+            self.dropped += self._held is not None
+            self._held = frame
+            self._send_if_read()
 
     def close(self) -> None:
         self._closed.set()
-        if self._held and select.select([], [self._descriptor], [], 0)[1]:
+        with self._lock:
+            if self._held and self._is_pipe and select.select([], [self._descriptor], [], 0)[1]:
+                self._send()
+            self._held = None
+
+    def _send_if_read(self) -> None:
+        if self._held and not (self._is_pipe and _unread_bytes(self._descriptor)):
             self._send()
 
     def _send(self) -> None:
@@ -66,14 +74,16 @@ class JsonLines:
             raise FacetrailError(f"standard output cannot be written: {error.strerror}") from error
 
     def _watch(self) -> None:
-        """Notice the reader leave even while there is nothing to write."""
+        """Even while no frame comes, notice the reader leave, or become ready for the frame that was held."""
         poll = select.poll()
         poll.register(self._descriptor, select.POLLERR | select.POLLHUP)
         while not self._closed.is_set():
             if any(events & (select.POLLERR | select.POLLHUP) for _, events in poll.poll(0)):
                 self._on_closed()
                 return
-            self._closed.wait(0.1)
+            self._closed.wait(WATCH)
+            with self._lock:
+                self._send_if_read()
 
 
 def _unread_bytes(pipe: int) -> int:

@@ -10,6 +10,7 @@ import shutil
 import tempfile
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import av
@@ -31,6 +32,7 @@ from napari_facetrail.editing.review import Review
 from napari_facetrail.window.launch import launch
 
 SAMPLES = ROOT / "sample_videos"
+CLIP_FRAMES = 120
 CHIN = 8
 REPEATS = 15
 
@@ -50,9 +52,8 @@ def make_project(folder, count):
     return project
 
 
-def make_tracked_video(path, loops):
-    """The sample clip and its tracks, each repeated."""
-    frames = list(track(SAMPLES / "moving.mp4"))
+def make_video(path, loops):
+    """The sample clip, repeated."""
     with av.open(path, "w") as output:
         stream = None
         for loop in range(loops):
@@ -65,11 +66,17 @@ def make_tracked_video(path, loops):
                         packet.dts += loop * source.duration
                         packet.stream = stream
                         output.mux(packet)
-    writer = TrackWriter(path.with_suffix(".csv"), face87())
-    for index in range(loops * len(frames)):
-        writer.write(replace(frames[index % len(frames)], index=index, time=index / 30))
+    return path
+
+
+def make_tracks(path, indices):
+    """For these frames of the repeated clip."""
+    frames = list(track(SAMPLES / "moving.mp4"))
+    writer = TrackWriter(path, face87())
+    for index in indices:
+        writer.write(replace(frames[index % CLIP_FRAMES], index=index, time=index / 30))
     writer.close()
-    return path.with_suffix(".csv")
+    return path
 
 
 def once(title, action):
@@ -117,21 +124,18 @@ def main():
         once("A 12-megapixel picture, not prefetched", lambda: document.open(f"photo{options.pictures - 3}"))
         repeatedly("Next picture, 12 megapixels, after a second", lambda _: document.step(1), bench, 2, pause=1)
 
-        for name, loops in (("4 s", 1), (f"{options.minutes} min", 15 * options.minutes)):
-            tracks = make_tracked_video(Path(scratch) / f"{loops}.mp4", loops)
-            bench.set_review(once(f"Opening {name} of tracks", lambda tracks=tracks: Review(tracks)))
-            middle = loops // 2 * 120
-            repeatedly(f"Next frame, {name} of tracks", lambda turn, at=middle: bench.reel.go_to(at + 40 + turn), bench)
-            # To the same places in the loop, since the cost of a seek depends on the distance from a key frame;
-            # closing the seeker empties its recent frames, which would hold all of the short clip.
-            repeatedly(
-                f"Jump, {name} of tracks",
-                lambda turn, loops=loops: (
-                    bench.review.seeker.close(),
-                    bench.reel.go_to(turn * 59 % loops * 120 + turn * 37 % 120),
-                ),
-                bench,
-            )
+        # The same frames of the same video, so that only the amount of tracks differs.
+        length = options.minutes * 60 * 30
+        video = make_video(Path(scratch) / "long.mp4", length // CLIP_FRAMES)
+        jumps, steps = np.random.default_rng(0).integers(length, size=REPEATS).tolist(), range(40, 40 + REPEATS)
+        for name, indices in (
+            ("the visited frames", sorted({*jumps, *steps})),
+            (f"{options.minutes} min", range(length)),
+        ):
+            tracks = make_tracks(Path(scratch) / f"{len(indices)}.csv", indices)
+            bench.set_review(once(f"Opening tracks of {name}", partial(Review, tracks, video)))
+            repeatedly(f"Jump, with tracks of {name}", lambda turn: bench.reel.go_to(jumps[turn]), bench)
+            repeatedly(f"Next frame, with tracks of {name}", lambda turn: bench.reel.go_to(steps[turn]), bench)
         bench.close()
         bench.viewer.close()
 

@@ -1,18 +1,20 @@
 """Suggesting frames, checking labels, training and reviewing, without a window."""
 
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from facetrail.cli.app import build_app
 from facetrail.errors import FacetrailError
+from facetrail.model.scheme import Scheme
 from facetrail_training.labels.sheet import Sheet, SheetFace, Standing
 from napari_facetrail.editing.check import check_labels
 from napari_facetrail.editing.progress import Cancelled
 from napari_facetrail.editing.review import Review, VideoNotFound
 from napari_facetrail.editing.suggest import choose, suggest_frames
-from napari_facetrail.editing.training import train_project
+from napari_facetrail.editing.training import _train, train_project
 
 
 def silent(*_):
@@ -89,6 +91,17 @@ def test_training_passes_on_what_is_wrong_with_the_labels(portrait):
     portrait.project.write(replace(portrait.page.sheet, picture="gone.png"))
     with pytest.raises(FacetrailError, match=r"gone\.png"):
         train_project(portrait.project, silent)
+
+
+def test_training_keeps_the_projects_names_for_points_that_look_like_ibugs(open_document, head, model, monkeypatch):
+    scheme = Scheme("mine", tuple(map(str, range(68))))
+    document = open_document(head, scheme=scheme)
+    faces = (SheetFace.at(model.shape.mean[:68] * 60 + (x, 100), Standing.ACCEPTED) for x in (50, 150))
+    document.project.write(replace(document.page.sheet, faces=tuple(faces)))
+    train = Mock()
+    monkeypatch.setattr("facetrail_training.train.train", train)
+    _train(document.project)
+    assert train.call_args.args[0].scheme.points == scheme.points
 
 
 def test_review_finds_the_video_the_gap_and_each_frames_face(samples, tmp_path):

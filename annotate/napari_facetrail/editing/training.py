@@ -50,7 +50,7 @@ def _train(project: Project) -> None:
     _report(progress=["Reading labels", 0, 0])
     # Always from the shipped model, never the last one: a label that was withdrawn must leave no trace.
     base = shipped_model_for(project.scheme)
-    labels = check_labels(read_labels([project.folder], base.scheme if base else None), str(project.folder))
+    labels = check_labels(read_labels([project.folder], (base or project).scheme), str(project.folder))
     if base is None:
         check_coverage(labels, str(project.folder))
     model = train(complete_scheme(labels), base=base, progress=lambda *state: _report(progress=state))

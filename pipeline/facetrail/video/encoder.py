@@ -12,7 +12,7 @@ from av.video.reformatter import ColorRange
 from facetrail.model.face import Image
 from facetrail.video.decoder import MAX_THREADS
 from facetrail.video.frame import Picture
-from facetrail.video.picture import BLACK, VideoPicture, plane_view
+from facetrail.video.picture import BLACK, VideoPicture, has_usual_matrix, plane_view
 
 TICKS = 120_000  # a second; frames of 24, 25, 30, 50, 60 and their NTSC kin all last a whole number
 BT601 = 6  # AVCOL_SPC_SMPTE170M
@@ -26,12 +26,13 @@ class Encoder:
     ) -> None:
         self._container = container
         self.stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
-        self.stream.width, self.stream.height = (side + side % 2 for side in size)
-        self.stream.time_base = self.stream.codec_context.time_base = Fraction(1, TICKS)
+        context = self.stream.codec_context
+        self._size = context.width, context.height = size[0] + size[0] % 2, size[1] + size[1] % 2
+        self.stream.time_base = context.time_base = Fraction(1, TICKS)
         # With B-frames at an uneven rate, an MP4's duration comes out wrong and players drop its last frames.
-        self.stream.max_b_frames = 0
-        self.stream.thread_type = "AUTO"
-        self.stream.thread_count = threads or min(MAX_THREADS, (os.cpu_count() or 1) + 1)
+        context.max_b_frames = 0
+        context.thread_type = "AUTO"
+        context.thread_count = threads or min(MAX_THREADS, (os.cpu_count() or 1) + 1)
         self._pts = -1
         self._duration = round(TICKS / rate)
 
@@ -41,7 +42,7 @@ class Encoder:
             picture = VideoPicture.of_rgb(picture.rgb())
         if not self.stream.codec_context.is_open:
             self._take_colours(picture)
-        frame = av.VideoFrame(self.stream.width, self.stream.height)
+        frame = av.VideoFrame(*self._size)
         for plane, source in zip(planes_of(frame), picture.yuv(), strict=True):
             height, width = source.shape
             plane[:height, :width] = source
@@ -50,7 +51,7 @@ class Encoder:
         return frame
 
     def blank(self, colour: Sequence[int] = BLACK) -> av.VideoFrame:
-        frame = av.VideoFrame(self.stream.width, self.stream.height)
+        frame = av.VideoFrame(*self._size)
         for plane, value in zip(planes_of(frame), colour, strict=True):
             plane[:] = np.uint8(value)
         return frame
@@ -72,7 +73,7 @@ class Encoder:
         """Pixel values pass through unchanged, so the tags that say what they mean (BT.709, HDR) must too."""
         source, context = picture.decoded, self.stream.codec_context
         context.color_range = ColorRange.MPEG
-        context.colorspace = BT601 if picture.is_rgb else source.colorspace
+        context.colorspace = source.colorspace if has_usual_matrix(source) else BT601
         context.color_primaries, context.color_trc = source.color_primaries, source.color_trc
 
 

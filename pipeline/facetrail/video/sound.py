@@ -3,16 +3,18 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from fractions import Fraction
 from pathlib import Path
 
 import av
 from av.container import OutputContainer
+from av.filter import Graph
 
-from facetrail.video.decoder import open_local
+from facetrail.video.clock import LONGEST_PAUSE
+from facetrail.video.decoder import open_local, skip_other_streams
 
 RATE = 48_000
 RESTART = 0.2  # seconds; timestamps that fall back further than this have started again, as in joined recordings
+LONGEST_SILENCE = 10.0  # seconds; a longer gap is left empty, since hours of silence take minutes to encode
 
 
 class Sound:
@@ -27,17 +29,17 @@ class Sound:
         self._packets: Iterator[av.Packet] = iter(())
         self._reached = -math.inf
         stream = self._container.streams.best("audio")
-        if not isinstance(stream, av.AudioStream) or not stream.codec_context or not stream.sample_rate:
+        if not isinstance(stream, av.AudioStream) or not stream.codec_context or not stream.codec_context.sample_rate:
             return
+        skip_other_streams(self._container, stream)
         # Bare AAC, as in MPEG-TS, has no header to copy.
         if stream.codec_context.name == "aac" and stream.codec_context.extradata:
             self._stream = output.add_stream_from_template(stream)
             self._stream.metadata.clear()
             self._packets = self._copied(stream)
         else:
-            self._stream = output.add_stream("aac", RATE, layout="mono" if stream.channels == 1 else "stereo")
-            self._stream.bit_rate = 80_000 * self._stream.channels
-            self._stream.codec_context.options = {"aac_coder": "fast"}
+            layout, bit_rate = ("mono", 80_000) if stream.codec_context.channels == 1 else ("stereo", 160_000)
+            self._stream = output.add_stream("aac", RATE, {"aac_coder": "fast"}, layout=layout, bit_rate=bit_rate)
             self._packets = self._encoded(stream)
 
     def write_until(self, time: float) -> None:
@@ -58,7 +60,7 @@ class Sound:
                 if not packet.size:
                     continue
                 pts = (expected or 0) if packet.pts is None else packet.pts + shift
-                if expected is not None and pts < expected - RESTART / tick:
+                if expected is not None and not -RESTART <= (pts - expected) * tick <= LONGEST_PAUSE:
                     shift, pts = shift + expected - pts, expected
                 packet.pts = packet.dts = pts
                 expected = pts + (packet.duration or 0)
@@ -73,19 +75,18 @@ class Sound:
                 yield packet
 
     def _encoded(self, stream: av.AudioStream) -> Iterator[av.Packet]:
-        written = 0
         for frame in self._resampled(stream):
-            frame.pts, frame.time_base = written, Fraction(1, RATE)
-            written += frame.samples
             yield from self._stream.encode(frame)
         yield from self._stream.encode(None)
 
     def _resampled(self, stream: av.AudioStream) -> Iterator[av.AudioFrame]:
-        """Unbroken sound from time 0: silence fills the gaps, so that what follows them stays in step."""
+        """The sound from time 0. Silence fills its gaps, so that every player keeps what follows them in step."""
         graph, form, samples = None, None, 0
         for packet in self._shifted(stream):
             with suppress(av.FFmpegError):
                 for frame in stream.decode(packet):
+                    if (frame.time or 0) > samples / RATE + LONGEST_SILENCE:
+                        graph, samples = None, round((frame.time or 0) * RATE)
                     if graph is None or form != (frame.format.name, frame.layout.name, frame.sample_rate):
                         form = frame.format.name, frame.layout.name, frame.sample_rate
                         graph = self._resampler(frame, samples)
@@ -97,8 +98,8 @@ class Sound:
             graph.push(None)
             yield from _ready(graph)
 
-    def _resampler(self, frame: av.AudioFrame, first_sample: int) -> av.filter.Graph:
-        graph = av.filter.Graph()
+    def _resampler(self, frame: av.AudioFrame, first_sample: int) -> Graph:
+        graph = Graph()
         graph.threads = 1
         first_pts = first_sample * frame.sample_rate // RATE
         graph.link_nodes(
@@ -106,13 +107,13 @@ class Sound:
                 sample_rate=frame.sample_rate, format=frame.format, layout=frame.layout.name, time_base=frame.time_base
             ),
             graph.add("aresample", f"{RATE}:async=1:min_hard_comp=0.02:first_pts={first_pts}"),
-            graph.add("aformat", f"sample_fmts=fltp:channel_layouts={self._stream.layout.name}"),
+            graph.add("aformat", f"sample_fmts=fltp:channel_layouts={self._stream.codec_context.layout.name}"),
             graph.add("abuffersink"),
         ).configure()
         return graph
 
 
-def _ready(graph: av.filter.Graph) -> Iterator[av.AudioFrame]:
+def _ready(graph: Graph) -> Iterator[av.AudioFrame]:
     with suppress(BlockingIOError, EOFError):
         while isinstance(frame := graph.pull(), av.AudioFrame):
             yield frame

@@ -23,7 +23,7 @@ from facetrail_training.work import Work
 POINT_TOLERANCE = 0.06  # of the face's size; for faces about a tenth of the distance between the outer eye corners
 FACE_TOLERANCE = 0.075  # for the mean over the visible points
 LEAST_VISIBLE = 0.4  # of a face's points
-BACKGROUND, ASTRAY, COVERED = 0.4, 0.15, 0.5  # shares of the samples
+BACKGROUND, ASTRAY, COVERED = 0.4, 0.2, 0.5  # shares of the samples
 FACE_WEIGHT = 10.0  # the face's verdict counts as much as this many points'
 GHOST_AGES = (0, 0, 1, 2)  # frames that a fit on background has had to settle on what is most like a face
 SCREEN, JUDGE = (64, 12), (96, 8)  # projections and epochs
@@ -71,7 +71,8 @@ def train_judges(
         start, before = start_for(shape, passes, view.points, rng)
         astray[row] = rng.random() < ASTRAY
         if astray[row]:
-            start = shaken(start, 0.2, rng)
+            middle = start.mean(axis=0)
+            start = shaken(middle + (start - middle) * rng.uniform(0.5, 1.3), 0.15, rng)
         points = align(row, Region(view.image, box_around(view.points)), start, [*before, passes[-1]])
         distances = np.linalg.norm(view.points - points, axis=1) / scale_of(align_to(shape.mean, view.points))
         verdicts[row, 0] = view.visible.mean() >= LEAST_VISIBLE and distances[view.visible].mean() < FACE_TOLERANCE

@@ -7,6 +7,8 @@ from facetrail.model.face import Points, box_around
 from facetrail.model.shape import ShapeModel
 from facetrail.model.similarity import similarity, transform
 
+ROUGHNESS = (1, 1, 1, 1, 1, 1, 2, 2, 3)  # the detector's box on a turned face can be far off
+
 
 def shaken(points: Points, amount: float, rng: np.random.Generator) -> Points:
     """Shifted, scaled and turned at random; each moves the outline by about `amount` of the face's size."""
@@ -21,7 +23,7 @@ def start_from_box(shape: ShapeModel, truth: Points, rng: np.random.Generator) -
     angle = rng.normal(0, 0.2)
     roll = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
     x, y, side, _ = box_around(truth @ roll)
-    shift_x, shift_y, growth = rng.normal(0, (0.05, 0.05, 0.07)) * (2 if rng.random() < 0.25 else 1)
+    shift_x, shift_y, growth = rng.normal(0, (0.05, 0.05, 0.07)) * rng.choice(ROUGHNESS)
     centre = x + side * (0.5 + shift_x), y + side * (0.5 + shift_y)
     return (shape.mean * side * np.exp(growth) + centre) @ roll.T
 

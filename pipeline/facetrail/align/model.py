@@ -18,7 +18,7 @@ from facetrail.align.search import LevelSearch, LocalModel
 from facetrail.atomic import replacing
 from facetrail.errors import FacetrailError
 from facetrail.jit import kernel
-from facetrail.model.face import Box, Face, Image, Points, box_around, same_place
+from facetrail.model.face import DOUBTFUL, Box, Face, Image, Points, box_around, same_place
 from facetrail.model.file import LARGEST, decode_model, encode_model
 from facetrail.model.hierarchy import Pass
 from facetrail.model.parameters import Parameters
@@ -29,6 +29,7 @@ MIN_FACE = 36
 START_MODES = 10
 DISAGREEMENT = 0.01  # of a new face's size: each such step between two fits of it takes 1 from its log-odds
 UNLIKELY = 0.05  # a proposal that ends with less confidence gets no second fit
+OPINIONS = 2
 TINY = 1e-12
 SLACK = 0.85  # of the smallest size asked for: a face is narrower than its size, and fits vary
 HOPELESS = -2.5  # the screen's log-odds below which a proposal is not worth finishing
@@ -134,12 +135,18 @@ class Model:
     def _verify(self, image: Image, start: Points) -> Face | None:
         """Nearly all that is searched is background, where one fit may look right but two seldom agree."""
         face = self._align(image, start, self.parameters.passes)
-        if face.confidence < UNLIKELY:
-            return None
-        other = self._second_opinion(image, self.shape.project(face.points, START_MODES))
-        apart = np.linalg.norm(face.points - other.points, axis=1).mean() / box_around(face.points)[2]
-        log_odds = sum(math.log((fit.confidence + TINY) / (1 - fit.confidence + TINY)) for fit in (face, other)) / 2
-        return _mean_of(face, other) if log_odds > apart / DISAGREEMENT else None
+        for _ in range(OPINIONS):
+            if face.confidence < UNLIKELY:
+                break
+            other = self._second_opinion(image, self.shape.project(face.points, START_MODES))
+            apart = np.linalg.norm(face.points - other.points, axis=1).mean() / box_around(face.points)[2]
+            if (_log_odds(face) + _log_odds(other)) / 2 > apart / DISAGREEMENT:
+                return _mean_of(face, other)
+            if other.confidence < DOUBTFUL:
+                break
+            # From a poor box, the fit may still be on its way.
+            face = self._align(image, self.shape.project(other.points, START_MODES), self.parameters.passes)
+        return None
 
     def _second_opinion(self, image: Image, start: Points, pins: Points | None = None) -> Face:
         """A fit of the mirror image, if the model allows it, since that makes other mistakes."""
@@ -171,6 +178,10 @@ class Model:
         if pins is not None:
             probabilities[1:][~np.isnan(pins[:, 0])] = 1
         return Face(points, float(probabilities[0]), probabilities[1:])
+
+
+def _log_odds(face: Face) -> float:
+    return math.log((face.confidence + TINY) / (1 - face.confidence + TINY))
 
 
 def _mean_of(first: Face, second: Face) -> Face:

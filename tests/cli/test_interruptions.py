@@ -16,6 +16,8 @@ from distributed import Client, LocalCluster
 from benchmarks.loops import loop_clip
 from facetrail.stages.batch import cluster
 
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+
 
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory, samples):
@@ -119,8 +121,7 @@ def test_dying_between_two_renames_leaves_a_clip_that_a_rerun_finishes(put, face
 
 def test_a_cluster_finishes_the_batch_although_a_worker_is_killed(study, start, wait_for, files):
     Path("bad.mp4").write_text("not a video")
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as workers, Client(workers) as client:
+    with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as workers, Client(workers) as client:
         processes = [psutil.Process(pid) for pid in client.run(os.getpid).values()]
         process = start("track", "in", "bad.mp4", "-o", "out", "--scheduler", workers.scheduler_address)
         wait_for(being_written)
@@ -129,6 +130,20 @@ def test_a_cluster_finishes_the_batch_although_a_worker_is_killed(study, start, 
     assert process.returncode == 1
     assert "3 tracked, 1 failed" in said and "bad.mp4" in said and "Traceback" not in said
     assert files("out") == files("unbroken")
+
+
+@pytest.mark.parametrize("end", ["scheduler", "ctrl_c"])
+def test_a_batch_that_waits_for_workers_ends_with_its_scheduler_or_on_ctrl_c(put, start, wait_for, end):
+    put("a.jpg", "portrait.jpg")
+    with LocalCluster(n_workers=0, **LOOPBACK) as empty:
+        process = start("track", "a.jpg", "--scheduler", empty.scheduler_address)
+        wait_for(lambda: empty.scheduler.tasks)
+        if end == "ctrl_c":
+            process.send_signal(signal.SIGINT)
+            process.wait(60)
+    [line] = process.communicate(timeout=60)[1].splitlines()
+    code, cause = (130, "interrupted") if end == "ctrl_c" else (1, "a.jpg: the scheduler stopped")
+    assert process.returncode == code and cause in line
 
 
 def test_a_scheduler_that_is_not_there_gives_one_line(put, facetrail, monkeypatch):

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Generator, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import replace
 from functools import cache
 
@@ -17,7 +18,8 @@ _CONNECT_SECONDS = 10
 def run_on_cluster(jobs: Sequence[Job], request: Request, address: str) -> Generator[Outcome, None, None]:
     """Yield outcomes as they come. The scheduler gives the job of a worker that dies to another."""
     distributed = import_extra("distributed", "cluster")
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # each failure is reported once, as an outcome
+    for name in "distributed", "distributed.client":  # each failure is reported once, as an outcome
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -34,6 +36,8 @@ def run_on_cluster(jobs: Sequence[Job], request: Request, address: str) -> Gener
                 outcome = replace(future.result(), source=source)
             except distributed.KilledWorker:
                 outcome = Outcome(source, "failed", f"{source}: each worker that tried it died")
+            except CancelledError:
+                outcome = Outcome(source, "failed", f"{source}: the scheduler stopped, or gave it up: run this again")
             except Exception as error:
                 outcome = Outcome(source, "failed", f"{source}: the cluster could not run it: {error!r}")
             future.release()

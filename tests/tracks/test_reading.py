@@ -1,5 +1,7 @@
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +40,11 @@ def test_arrays_have_an_entry_per_face_and_list_every_frame(table):
 
 def test_the_pandas_frame_is_what_pandas_reads_from_the_csv(table):
     pd.testing.assert_frame_equal(read_tracks(table).to_pandas(), pd.read_csv(table, dtype={"face": "Int64"}))
+
+
+def test_reading_waits_for_no_compiler_and_no_decoder(table):
+    script = "import facetrail, sys; facetrail.read_tracks(sys.argv[1]); print({'numba', 'av', 'cv2'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", script, table], text=True) == "set()\n"
 
 
 def test_blocks_of_any_size_give_the_same_rows(table):

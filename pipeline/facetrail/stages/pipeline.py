@@ -18,7 +18,7 @@ from facetrail.tracking.tracker import Tracker
 from facetrail.video.frame import Frame
 from facetrail.video.reader import Video
 
-_DECODED_AHEAD = 8
+_DECODED_AHEAD = 8  # frames; half as many where later stages hold pictures too
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,8 @@ def tracked_frames(
     """With `overlap`, a thread decodes while the caller's tracks. Close the generator before the video."""
     tracker = settings.tracker(model)
     decoded = (frame for frame in video.frames(settings.start, settings.end))
-    with closing(ahead(decoded, _DECODED_AHEAD) if overlap else decoded) as source:
+    depth = _DECODED_AHEAD // 2 if keep_pictures else _DECODED_AHEAD
+    with closing(ahead(decoded, depth) if overlap else decoded) as source:
         frames = track_faces(source, tracker, keep_pictures)
         if settings.smooth:
             frames = smooth_faces(frames)

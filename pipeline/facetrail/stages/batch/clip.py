@@ -22,6 +22,7 @@ from facetrail.video.frame import Frame
 from facetrail.video.reader import DamagedVideo, Video
 
 _PROGRESS_SECONDS = 0.1
+_TRACKED_AHEAD = 2  # frames; the encoder is the slowest stage, so a longer queue would only hold pictures
 
 _loaded = threading.local()  # so that a worker loads the model once, not once per clip
 
@@ -111,7 +112,7 @@ def _stream(
         tracked = tracked_frames(video, model, request.settings, keep_pictures=request.overlay, overlap=overlap)
         frames = _written(stack.enter_context(closing(tracked)), writer)
         if painter and overlap:
-            frames = stack.enter_context(closing(ahead(frames)))
+            frames = stack.enter_context(closing(ahead(frames, _TRACKED_AHEAD)))
         try:
             for frame in frames:
                 if painter:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from facetrail.stages.batch.job import Outcome
 
-_NAMED_OUTPUTS = 3
+_NAMED_OUTPUTS = 5
 
 
 class BatchDisplay:

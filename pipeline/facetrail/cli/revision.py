@@ -52,8 +52,9 @@ class Revision:
         return made
 
     def _edits(self) -> dict:
-        pairs = [pair for text in self.rename for pair in text.split(",")]
-        rename = dict(_ids("--rename", pair, r"\d+=\d+", "OLD=NEW, as in 3=0") for pair in pairs)
+        texts = [pair for text in self.rename for pair in text.split(",")]
+        pairs = [_ids("--rename", text, r"\d+=\d+", "OLD=NEW, as in 3=0") for text in texts]
+        rename = {pair[0]: pair[1] for pair in pairs}
         if len(rename) < len(pairs):
             raise FacetrailError("--rename: an id is renamed twice")
         return {

@@ -85,7 +85,7 @@ def track(
     summaries.check(settings.scheme_for(loaded))
     if output.exists() and not output.is_dir():
         raise FacetrailError(f"{output}: is a file, but -o names the folder for the results")
-    chosen = tuple(dict.fromkeys(map(str, formats or ["csv"])))
+    chosen = tuple(dict.fromkeys(map(str, formats))) if formats else ("csv",)
     overlay = overlay or (hide_picture and not report)
     request = Request(model, loaded.digest, settings, chosen, overlay, hide_picture, summaries)
     clips, failures = find_clips(inputs)

@@ -17,7 +17,7 @@ from facetrail.video.frame import Frame
 def smooth_tracks(tracks: Tracks) -> Tracks:
     """Smooth as `track` does, and measure again. A face with a missing point is left as it is."""
     require_times(tracks)
-    whole = np.isfinite(tracks.points).all(axis=(1, 2))
+    whole = np.asarray(np.isfinite(tracks.points).all(axis=(1, 2)))
     points = tracks.points.copy()
     faces = (face for frame in smooth_faces(_frames(tracks, whole)) for face in frame.faces)
     for row, face in zip(np.flatnonzero(whole), faces, strict=True):

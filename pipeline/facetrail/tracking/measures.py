@@ -34,7 +34,7 @@ class Gauge:
         self._count = len(scheme)
         self._shape = np.array(scheme.shape_3d, float).reshape(-1, 3)
         self._rigid = np.isin(np.arange(len(scheme)), scheme.rigid or scheme.normaliser)
-        self._normaliser = scheme.normaliser or (0, 0)
+        self._first, self._second = scheme.normaliser or (0, 0)
         self._kinds = np.array([list(PLACES).index(each.kind) for each in scheme.measures.values()], np.int64)
         self._places = _tabulate_places(scheme)
 
@@ -50,7 +50,8 @@ class Gauge:
         if points.shape != (self._count, 2) or confidence.shape != (self._count,):
             raise FacetrailError(f"a face has {len(points)} points, but the scheme to measure it by has {self._count}")
         values = np.empty(len(self.names))
-        _measure(points, confidence, self._shape, self._rigid, *self._normaliser, self._kinds, self._places, values)
+        layout = self._shape, self._rigid, self._first, self._second, self._kinds, self._places
+        _measure(points, confidence, *layout, values)
         return values
 
 

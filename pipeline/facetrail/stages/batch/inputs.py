@@ -25,7 +25,7 @@ class Clip:
 def find_clips(inputs: Iterable[str | Path]) -> tuple[list[Clip], list[Outcome]]:
     """Each clip once, and a failure for each input that gives none. Overlays that we made are not tracked again."""
     clips: dict[Path, Clip] = {}
-    failures = []
+    failures: list[Outcome] = []
     for path in map(Path, inputs):
         try:
             for clip in _expand(path, failures):

@@ -53,7 +53,7 @@ def _person(timeline: Timeline, thumbnail: str | None) -> dict[str, object]:
         "plots": plots.plots_of(timeline, axis),
         "present": _presence(timeline),
         "blinks": axis.bands(timeline.times_of(blinks.rows)) if blinks else "",
-        "unjudged": axis.bands(timeline.times_of(runs(~blinks.judged) - [0, 1])) if blinks else "",
+        "unjudged": axis.bands(timeline.times_of(runs(~blinks.judged) - np.array([0, 1], np.intp))) if blinks else "",
     }
 
 

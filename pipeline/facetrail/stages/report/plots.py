@@ -62,7 +62,7 @@ def plots_of(timeline: Timeline, axis: TimeAxis) -> list[Plot]:
         title, legend = ("pose in degrees", name) if name in POSE else (sided[2], sided[1]) if sided else (name, "")
         groups[title][legend] = values
     x = axis.x(timeline.time)
-    stretch = np.cumsum(np.diff(timeline.frame, prepend=0) > 1)
+    stretch = np.cumsum(np.diff(timeline.frame, prepend=0) > 1, dtype=float)
 
     def plot(title: str, series: dict[str, Values], low: float, high: float) -> Plot:
         def y(values: Values) -> Values:
@@ -87,7 +87,7 @@ def _range(series: dict[str, Values]) -> tuple[float, float]:
 
 
 def _multiples(step: float, low: float, high: float) -> Values:
-    return np.arange(math.ceil(low / step), math.floor(high / step) + 1) * float(step)
+    return np.arange(math.ceil(low / step), math.floor(high / step) + 1, dtype=np.float64) * step
 
 
 def _path(x: Values, y: Values, stretch: Values) -> str:

@@ -38,7 +38,7 @@ class BatchDisplay:
     def advance(self, source: Path, done: int, expected: int | None) -> None:
         if self._bars is not None:
             if source not in self._tasks:
-                self._tasks[source] = self._bars.add_task(printable(source.name), total=None, unit="frames")
+                self._tasks[source] = self._bars.add_task(printable(source.name), total=expected, unit="frames")
             self._bars.update(self._tasks[source], completed=done, total=expected and max(done, expected))
 
     def finish(self, outcome: "Outcome") -> None:

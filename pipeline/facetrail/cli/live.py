@@ -1,7 +1,6 @@
 """`facetrail live`"""
 
 import importlib
-import os
 import re
 import signal
 import sys
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from facetrail.cli.imports import heavy_imports
 from facetrail.cli.messages import printable, say
 from facetrail.cli.options import AnchorsOption, MaxFacesOption, MinFaceOption, ModelOption, SmoothOption, parse_anchors
 from facetrail.errors import FacetrailError
@@ -48,17 +48,17 @@ def live(
     if list_cameras:
         _list_cameras()
         return
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on the decoder's cores
-    from facetrail.stages.live.jsonl import JsonLines
-    from facetrail.stages.live.osc import OscSender
-    from facetrail.stages.live.recording import Recording
-    from facetrail.stages.live.session import Session
-    from facetrail.video.sources import find_source
+    with heavy_imports():  # the warm-up too: a collection that searched its objects would cost two frames
+        from facetrail.stages.live.jsonl import JsonLines
+        from facetrail.stages.live.osc import OscSender
+        from facetrail.stages.live.recording import Recording
+        from facetrail.stages.live.session import Session
+        from facetrail.video.sources import find_source
 
-    settings = {"max_faces": max_faces, "min_face": min_face, "anchors": parse_anchors(anchors), "smooth": smooth}
-    found = find_source(source, _parse_size(size), rate, retry)
-    show_window = _load_window() if window else None
-    session = Session(found, model, **settings)
+        settings = {"max_faces": max_faces, "min_face": min_face, "anchors": parse_anchors(anchors), "smooth": smooth}
+        found = find_source(source, _parse_size(size), rate, retry)
+        show_window = _load_window() if window else None
+        session = Session(found, model, **settings)
 
     with _stopping_on_signals(session.stop), ExitStack() as outputs:
         lines = outputs.enter_context(closing(JsonLines(sys.stdout.fileno(), session.stop))) if jsonl else None
@@ -81,7 +81,7 @@ def live(
                     pass
         finally:
             if session.feed.received:
-                say(f"{session.feed.received} frames received, {session.dropped} dropped")
+                say(f"{session.feed.received:,} frames received, {session.dropped:,} dropped")
             if lines and lines.dropped:
                 say(f"{lines.dropped} more dropped from --jsonl, whose reader was slow")
             if recording:

@@ -2,32 +2,35 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
 
+from facetrail.kernel_cache import KernelCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorise, but NaN keeps its meaning.
-OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
+OPTIONS: dict[str, Any] = {"no_cfunc_wrapper": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
 
 
-def _compiled(function: Function, **options: Any) -> Function:
-    try:
-        return cast(Function, numba.njit(function, cache=True, **OPTIONS, **options))
-    except RuntimeError:  # neither the installation nor the user's cache folder can be written
-        return cast(Function, numba.njit(function, **OPTIONS, **options))
+def _compiled(function: Function, nogil: bool) -> Function:
+    compiled = numba.njit(function, nogil=nogil, **OPTIONS)
+    with suppress(RuntimeError):  # neither the installation nor the user's cache folder can be written
+        compiled._cache = KernelCache(function)
+    return cast(Function, compiled)
 
 
 def kernel(function: Function) -> Function:
     """Compile `function` on its first call. It checks no bounds: its callers must."""
-    return _compiled(function, no_cfunc_wrapper=True)
+    return _compiled(function, nogil=False)
 
 
 def long_kernel(function: Function) -> Function:
     """A kernel during which other threads run. Handing over the GIL would cost a short one more than its work."""
-    return _compiled(function, no_cfunc_wrapper=True, nogil=True)
+    return _compiled(function, nogil=True)
 
 
 class _CompileNotice(event.Listener):

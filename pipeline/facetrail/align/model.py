@@ -32,7 +32,8 @@ UNLIKELY = 0.05  # a proposal that ends with less confidence gets no second fit
 OPINIONS = 2
 TINY = 1e-12
 SLACK = 0.85  # of the smallest size asked for: a face is narrower than its size, and fits vary
-HOPELESS = -2.5  # the screen's log-odds below which a proposal is not worth finishing
+# The screen's log-odds below which a proposal is dropped: in a photo, and in video, where the next frames bring others.
+HOPELESS, UNPROMISING = -5.0, -1.5
 
 
 class Model:
@@ -108,15 +109,20 @@ class Model:
         squares = strongest(scan(self.parameters.detector, image, smallest, largest))
         return [(x - side / 2, y - side / 2, side, side) for x, y, side, _ in squares.tolist()]
 
-    def confirm(self, image: Image, starts: Iterable[Points], taken: Sequence[Box], min_face: float) -> list[Face]:
+    def confirm(
+        self, image: Image, starts: Iterable[Points], taken: Sequence[Box], min_face: float, thorough: bool = True
+    ) -> list[Face]:
         """The faces that the starts lead to, the largest first, but for those in the `taken` places."""
+        least = HOPELESS if thorough else UNPROMISING
         faces: dict[Box, Face] = {}
 
         def is_free(box: Box) -> bool:
             return not any(same_place(box, other) for other in (*taken, *faces))
 
         for start in starts:
-            if is_free(box_around(start)) and self._is_promising(image, start) and (face := self._verify(image, start)):
+            if not is_free(box_around(start)) or self._screen(image, start) < least:
+                continue
+            if face := self._verify(image, start):
                 box = box_around(face.points)
                 if box[2] >= SLACK * min_face and is_free(box):
                     faces[box] = face
@@ -126,11 +132,11 @@ class Model:
         """One tracking step: the face that was near `points` in the frame before."""
         return self._align(image, self.shape.project(points, START_MODES), self._video_passes)
 
-    def _is_promising(self, image: Image, start: Points) -> bool:
+    def _screen(self, image: Image, start: Points) -> float:
         """A cheap look at the coarsest level, which most false alarms fail."""
         search = self.searches[self.parameters.passes[0].level]
         seen = search.observe(Region(image, box_around(start), 2 * search.level.size), start)
-        return bool(regress(self.parameters.screen, seen.evidence)[0] >= HOPELESS)
+        return float(regress(self.parameters.screen, seen.evidence)[0])
 
     def _verify(self, image: Image, start: Points) -> Face | None:
         """Nearly all that is searched is background, where one fit may look right but two seldom agree."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from facetrail.align.model import Model
 from facetrail.model.face import Box, Image
 
-SWEEP = 0.85  # seconds in which the whole picture is searched at every size
+SWEEP = 0.92  # seconds in which the whole picture is searched at every size
 BAND = 7  # a band's height, in sizes of the smallest face that it is searched for
 WIDEST = 3  # sizes around a lost face that are searched in every frame; the sweep covers the rest
 OVERLAP = 1.8  # in the same unit: the largest face of an octave is whole in one band or the next

@@ -124,7 +124,8 @@ class Tracker:
         ]
         # The detector misses faces that are turned or rolled; their last shape may still find them.
         shapes = [track.face.points for track in self._tracks if track.lost and self._time - track.time <= VIGIL]
-        return self.model.confirm(image, [*shapes, *map(self.model.shape.start_in_box, boxes)], taken, self.min_face)
+        starts = [*shapes, *map(self.model.shape.start_in_box, boxes)]
+        return self.model.confirm(image, starts, taken, self.min_face, thorough=cut)
 
     def _admit(self, faces: list[Face], image: Image) -> None:
         """Give each face, the largest first, the id of the lost track that claims it best, or a new one."""

@@ -22,6 +22,7 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.dev peers
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.startup
 
 peers: .venv-peers/.installed
 

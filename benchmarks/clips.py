@@ -32,6 +32,10 @@ def points_of(frames):
     return np.array([faces[0].points if faces else np.full((87, 2), np.nan) for _, faces in frames])
 
 
+def reference_clips():
+    return [clip(file.stem) for file in sorted((DATA / "references").iterdir())]
+
+
 def reference(path):
     return np.load(DATA / "references" / f"{path.stem}.npz")["points"].astype(float)
 
@@ -93,7 +97,7 @@ def spans(frames):
 def report_references(model):
     print(f"{'':40}  within {NEAR}  median  last third  jitter: raw  smoothed  mirrored  lip speed kept")
     rows = []
-    for path in (clip(file.stem) for file in sorted((DATA / "references").iterdir())):
+    for path in reference_clips():
         frames, truth = follow(path, model, 1), reference(path)
         raw, points = points_of(frames), points_of(smoothed(frames))
         mirror = points_of(smoothed(follow(path, model, 1, mirrored=True)))[:, model.scheme.mirror]

@@ -47,9 +47,13 @@ def curve():
         write_coco(labels, path)
         cost = run_facetrail("train", path, "-o", path.with_suffix(".npz"))
         model = facetrail.load_model(path.with_suffix(".npz"))
-        errors = [e for test in (faces("300w-test"), afw) for e in (evaluate(model, test).errors, dlib_errors(rival, test))]
+        errors = [
+            e for test in (faces("300w-test"), afw) for e in (evaluate(model, test).errors, dlib_errors(rival, test))
+        ]
         costs = cost.cpu_seconds, rival_cost["cpu_seconds"], cost.seconds, cost.peak_mb
-        print(f"{len(labels.faces):5}", *(f"{e.mean():11.2f}" for e in errors), *(f"{c:11.0f}" for c in costs), flush=True)
+        print(
+            f"{len(labels.faces):5}", *(f"{e.mean():11.2f}" for e in errors), *(f"{c:11.0f}" for c in costs), flush=True
+        )
 
 
 def adapting(model=None):

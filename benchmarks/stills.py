@@ -60,13 +60,18 @@ def report_errors(model, labels):
     print(f"Detected {result.found.mean():.1%}, with {false_faces:.3f} false faces per picture")
 
 
-def report_groups(model, labels):
+def by_group(model, labels):
+    """A name, the number of faces, their mean error and the share detected: for all, then for each group."""
     fitted, found = evaluate(model, labels), evaluate(model, labels, "detector").found
     groups = np.array([path.stem.rpartition("_")[0] for path in fitted.paths])
-    for name, members in (("all", groups == groups), *((group, groups == group) for group in np.unique(groups))):
-        error = fitted.errors[members].mean()
-        excess = error / fitted.errors.mean() - 1
-        print(f"{name:18} {members.sum():4} faces  {error:.2f} ({excess:+.0%})  detected {found[members].mean():.1%}")
+    members = {"all": np.ones(len(groups), bool)} | {group: groups == group for group in np.unique(groups)}
+    return [(name, each.sum(), fitted.errors[each].mean(), found[each].mean()) for name, each in members.items()]
+
+
+def report_groups(model, labels):
+    rows = by_group(model, labels)
+    for name, count, error, found in rows:
+        print(f"{name:18} {count:4} faces  {error:.2f} ({error / rows[0][2] - 1:+.0%})  detected {found:.1%}")
 
 
 def report_confidence(model, labels):
@@ -74,7 +79,8 @@ def report_confidence(model, labels):
     print(f"Visible against covered points: ROC area {roc_area(confidence[~covered], confidence[covered]):.3f}")
     right, band = ~covered & (error < POINT_TOLERANCE), np.digitize(confidence, BANDS)
     for inside in (band == k for k in np.unique(band)):
-        print(f"  {inside.sum():6} points of mean confidence {confidence[inside].mean():.2f}: {right[inside].mean():.2f} right")
+        claimed, true = confidence[inside].mean(), right[inside].mean()
+        print(f"  {inside.sum():6} points of mean confidence {claimed:.2f}: {true:.2f} right")
 
 
 if __name__ == "__main__":

@@ -13,11 +13,15 @@ from facetrail.kernel_cache import KernelCache
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorise, but NaN keeps its meaning.
-OPTIONS: dict[str, Any] = {"no_cfunc_wrapper": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
+OPTIONS: dict[str, Any] = {
+    "no_cfunc_wrapper": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
+}
 
 
 def _compiled(function: Function, nogil: bool) -> Function:
-    compiled = numba.njit(function, nogil=nogil, **OPTIONS)
+    compiled: Any = numba.njit(function, nogil=nogil, **OPTIONS)
     with suppress(RuntimeError):  # neither the installation nor the user's cache folder can be written
         compiled._cache = KernelCache(function)
     return cast(Function, compiled)

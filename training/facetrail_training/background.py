@@ -38,9 +38,8 @@ def read_scenes(labels: Labels, most: int, work: Work) -> list[Scene]:
         scale = min(LONGEST_SIDE / max(image.shape), 1)
         size = max(round(image.shape[1] * scale), 1), max(round(image.shape[0] * scale), 1)
         faces = _squares([box_around(face.points) for face in picture.faces])
-        return Scene(
-            cv2.resize(image, size, interpolation=cv2.INTER_AREA), faces * scale, _squares(picture.ignore) * scale
-        )  # type: ignore[arg-type]
+        shrunk = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+        return Scene(np.asarray(shrunk), faces * scale, _squares(picture.ignore) * scale)
 
     def roomy(picture: LabelledPicture) -> bool:
         covered = sum(box_around(face.points)[2] ** 2 for face in picture.faces)

@@ -53,8 +53,8 @@ def boost(
         chosen[round_] = first + np.sqrt(plus.astype(np.float32) * minus).sum(axis=1).argmin()  # their Z
 
         columns = [bins[:, chosen[round_]].astype(np.intp) for bins in classes]
-        plus, minus = (np.bincount(column, w, BINS) + SMOOTHING for column, w in zip(columns, weights, strict=True))
-        tables[round_] = np.clip(np.rint(SHRINKAGE * VOTES_PER_UNIT * np.log(plus / minus) / 2), -127, 127)
+        for_, against = (np.bincount(column, w, BINS) + SMOOTHING for column, w in zip(columns, weights, strict=True))
+        tables[round_] = np.clip(np.rint(SHRINKAGE * VOTES_PER_UNIT * np.log(for_ / against) / 2), -127, 127)
         for sign, column, w in zip((-1, 1), columns, weights, strict=True):
             w *= np.exp(sign * (tables[round_] / VOTES_PER_UNIT))[column]
             np.minimum(w, HEAVIEST * w.mean(), out=w)

@@ -13,7 +13,7 @@ def remap(image: Image, left: int, top: int, sources: NDArray[np.float32]) -> Im
     """A copy in which the rectangle from left, top is read from `sources`, (height, width, 2)."""
     image = image.copy()
     if sources.size:
-        patch = cv2.remap(image, sources, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        patch = cv2.remap(image, sources, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         image[top : top + len(patch), left : left + patch.shape[1]] = patch
     return image
 

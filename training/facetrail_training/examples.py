@@ -1,7 +1,6 @@
 """The labelled faces, cut out of their pictures and held in memory."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -31,7 +30,7 @@ def resized(example: Example, scale_x: float, scale_y: float) -> Example:
     size = max(round(width * scale_x), 1), max(round(height * scale_y), 1)
     method = cv2.INTER_AREA if min(scale_x, scale_y) < 0.6 else cv2.INTER_LINEAR
     points = (example.points + 0.5) * (size[0] / width, size[1] / height) - 0.5
-    return example._replace(image=cv2.resize(example.image, size, interpolation=method), points=points)
+    return example._replace(image=np.asarray(cv2.resize(example.image, size, interpolation=method)), points=points)
 
 
 def cropped(example: Example, left: float, top: float, right: float, bottom: float) -> Example:
@@ -78,7 +77,7 @@ def fills_pictures(placements: NDArray[np.float64]) -> bool:
     return bool(np.quantile(placements[:, 3], 0.1) > 0.6)
 
 
-def example_weights(labels: Labels, shapes: Shapes, mean: Points) -> Sequence[float]:
+def example_weights(labels: Labels, shapes: Shapes, mean: Points) -> NDArray[np.float64]:
     """How often each face is drawn. Unusual shapes count for more, since they make the failures, and a folder
     counts by the root of its size, up to LARGE_SET, so that a large set does not drown a small one.
     """
@@ -88,4 +87,4 @@ def example_weights(labels: Labels, shapes: Shapes, mean: Points) -> Sequence[fl
     rarity = np.clip(distance / max(np.median(distance), 1e-9), 0.8, 3)
     folders = [picture.path.parent for picture in labels.pictures for _ in picture.faces]
     sizes = Counter(folders)
-    return [weight * min(sizes[folder], LARGE_SET) ** 0.5 / sizes[folder] for weight, folder in zip(rarity, folders, strict=True)]
+    return rarity * [min(sizes[folder], LARGE_SET) ** 0.5 / sizes[folder] for folder in folders]

@@ -109,7 +109,9 @@ def train_level(
     ]
     chosen, tables = (np.array(part) for part in zip(*learned, strict=True))
     classifiers = Classifiers(pool[chosen], tables, method.channels, plan.reach)
-    cell = min(round(1.35 * plan.size / max(plan.cells, 6)), (min(width, height) - 2) // max(plan.cells, 1), LARGEST_CELL)
+    cell = min(
+        round(1.35 * plan.size / max(plan.cells, 6)), (min(width, height) - 2) // max(plan.cells, 1), LARGEST_CELL
+    )
     return Level(
         plan.size,
         width,

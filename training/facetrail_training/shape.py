@@ -33,7 +33,8 @@ def procrustes_mean(shapes: Shapes) -> Points:
 
 def regress_from(known: NDArray[np.bool_], covariance: NDArray[np.float64]) -> NDArray[np.float64]:
     """The matrix that gives all coordinates' expected offsets from the `known` ones'."""
-    return np.linalg.solve(covariance[known][:, known] + LABEL_NOISE**2 * np.eye(known.sum()), covariance[known])
+    among_known = covariance[known][:, known] + LABEL_NOISE**2 * np.eye(known.sum())
+    return np.linalg.solve(among_known, covariance[known]).astype(np.float64)
 
 
 def fill_unlabelled(shapes: Shapes, mean: Points, covariance: NDArray[np.float64] | None = None) -> Shapes:
@@ -68,5 +69,5 @@ def learn_shape(shapes: Shapes, anchors: tuple[int, ...], modes: int, usual_box:
     by_anchors = np.array([transform(invert(align_to(mean[chosen], s[chosen])), s) - mean for s in shapes])
     inputs, outputs = by_anchors[:, chosen].reshape(len(shapes), -1), by_anchors.reshape(len(shapes), -1)
     ridge = len(shapes) * LABEL_NOISE**2 * np.eye(inputs.shape[1])
-    from_anchors = np.linalg.solve(inputs.T @ inputs + ridge, inputs.T @ outputs)
+    from_anchors = np.linalg.solve(inputs.T @ inputs + ridge, inputs.T @ outputs).astype(np.float64)
     return ShapeModel(mean, directions.T[kept].copy(), np.sqrt(variances[kept]), from_anchors, usual_box)

@@ -63,7 +63,9 @@ def train(
     covariance = error_covariance(shape, searches, passes, views, work)
     record = asdict(settings) | {"faces": len(shapes), "mirror": mirror, "detector": detector is not None}
     mirrored = mirror and plan.refined
-    return Model(Parameters(scheme, record, shape, levels, tuple(passes), screen, judge, covariance, mirrored, detector))
+    return Model(
+        Parameters(scheme, record, shape, levels, tuple(passes), screen, judge, covariance, mirrored, detector)
+    )
 
 
 def train_passes(

@@ -1,16 +1,15 @@
 """Augmentation: every step of training draws fresh views of the examples, as a camera might have taken them."""
 
-from collections.abc import Sequence
-
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from facetrail.align.region import EXTENT
 from facetrail.model.face import Image, Points, box_around
 from facetrail.model.scheme import Scheme
 from facetrail_training.deform import push
-from facetrail_training.eyes import move_lid, paint_eye
 from facetrail_training.examples import Example, cropped, resized
+from facetrail_training.eyes import move_lid, paint_eye
 
 # The share of views that get each treatment.
 TURNED, ONE_SIDED, SHUT, STARING = 0.3, 0.35, 0.14, 0.07
@@ -24,7 +23,13 @@ class Views:
     """`size` is that of the finest level. Without `augment`, views are only mirrored."""
 
     def __init__(
-        self, examples: list[Example], weights: Sequence[float], scheme: Scheme, size: int, mirror: bool, augment: bool
+        self,
+        examples: list[Example],
+        weights: NDArray[np.float64],
+        scheme: Scheme,
+        size: int,
+        mirror: bool,
+        augment: bool,
     ) -> None:
         self.examples, self.scheme, self.size, self.augment = examples, scheme, size, augment
         self.mirror = np.array(scheme.mirror if mirror else ())

@@ -94,7 +94,7 @@ def overlaps(squares: NDArray[np.float64], square: NDArray[np.float64]) -> NDArr
 
 
 def strongest(hits: Proposals) -> Proposals:
-    """Non-maximum suppression, the best first. A square is placed at the mean of the hits that closely agree with it."""
+    """Non-maximum suppression, the best first. A square lies at the mean of the hits that closely agree with it."""
     hits = hits[np.argsort(-hits[:, 3], kind="stable")]
     kept = []
     while len(hits):

@@ -55,12 +55,13 @@ def read_canvas(
     """The responses, and the channels' means over the face's cells and then over each window's quadrants."""
     integrals = integral_channels(canvas, channels)
     height, width = canvas.shape
-    whole = channels * cells * cells
-    means = np.empty(whole + (4 * channels * len(corners) if quadrant else 0), np.float32)
+    near = 2 if quadrant else 0
+    whole, each = channels * cells * cells, channels * near * near
+    means = np.empty(whole + each * len(corners), np.float32)
     cell_means(integrals, width // 2, height // 2, cells, cell, means)
-    for i in range(len(corners) if quadrant else 0):
+    for i in range(len(corners)):
         x, y = corners[i, 0] + window // 2, corners[i, 1] + window // 2
-        cell_means(integrals, x, y, np.int64(2), quadrant, means[whole + 4 * channels * i :])
+        cell_means(integrals, x, y, near, quadrant, means[whole + each * i :])
     return classify_windows(integrals, corners, window, placed, tables), means
 
 

@@ -93,8 +93,7 @@ def vote_adder(rows: int, columns: int) -> Any:
     return add_votes
 
 
-@intrinsic
-def integrate_step(_: Any, plane: Any, at: Any, carry: Any, integral: Any, above: Any, above_at: Any) -> Any:
+def _integrate_step(_: Any, plane: Any, at: Any, carry: Any, integral: Any, above: Any, above_at: Any) -> Any:
     """Write the running sums of CANVAS_STEP pixels, plus `carry` and the row above; return the next carry."""
 
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
@@ -109,3 +108,6 @@ def integrate_step(_: Any, plane: Any, at: Any, carry: Any, integral: Any, above
         return b.add(carry, b.zext(b.extract_element(sums, INDEX(CANVAS_STEP - 1)), ADDRESS))
 
     return types.int64(plane, at, carry, integral, above, above_at), emit
+
+
+integrate_step: Any = intrinsic(_integrate_step)

@@ -8,7 +8,6 @@ smoothed hard, while a blink or a word passes almost untouched.
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -52,7 +51,7 @@ def keep_movement(fit: Points, estimate: Points, head_noise: float, least: float
 
 @kernel
 def local_line(times: NDArray[np.float64], shapes: NDArray[np.float64], now: float) -> Points:
-    """The value at `now` of a line fitted through the shapes nearby. Unlike a mean, it does not lag at a track's ends."""
+    """The value at `now` of a line fitted through the shapes nearby. Unlike a mean, it has no lag at a track's ends."""
     total = first = second = 0.0
     weights = np.empty(len(times))
     for k in range(len(times)):
@@ -79,7 +78,8 @@ def smooth(
     def smoothed(face: Face, now: float) -> Face:
         times, shapes = zip(*((time, seen[face.id]) for time, seen in window if face.id in seen), strict=True)
         estimate = local_line(np.array(times, float), np.array(shapes, float), now)
-        return replace(face, points=keep_movement(np.ascontiguousarray(face.points, float), estimate, HEAD_NOISE, 0.0))
+        points = keep_movement(np.ascontiguousarray(face.points, float), estimate, HEAD_NOISE, 0.0)
+        return Face(points, face.confidence, face.point_confidence, face.id, face.measures)
 
     def finish(item: Item) -> tuple[Item, list[Face]]:
         return item, [smoothed(face, float(time_of(item))) for face in faces_of(item)]
@@ -101,11 +101,9 @@ class CausalSmoother:
 
     def update(self, faces: list[Face], time: float) -> list[Face]:
         least = 1 - math.exp((self.time - time) / SETTLING)
-        self.time, self.last = (
-            time,
-            {
-                face.id: keep_movement(face.points, self.last.get(face.id, face.points), CAUSAL_HEAD_NOISE, least)
-                for face in faces
-            },
-        )
+        self.time, before = time, self.last
+        self.last = {
+            face.id: keep_movement(face.points, before.get(face.id, face.points), CAUSAL_HEAD_NOISE, least)
+            for face in faces
+        }
         return [Face(self.last[face.id].copy(), face.confidence, face.point_confidence, face.id) for face in faces]

@@ -1,0 +1,138 @@
+"""Fitting and detecting in single pictures."""
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from facetrail import FacetrailError, Tracker
+from facetrail.model.face import DOUBTFUL, box_around
+from facetrail.model.similarity import transform
+from facetrail.video.photo import read_photo
+from facetrail_training.evaluation.errors import face_errors
+
+BOX = (178.5, 85.5, 91, 91)
+seeded = settings(derandomize=True, deadline=None, max_examples=40)
+
+
+@pytest.fixture(scope="module")
+def portrait(samples):
+    return read_photo(samples / "portrait.jpg")
+
+
+@pytest.fixture(scope="module")
+def face(model, portrait):
+    return model.fit(portrait, box=BOX)
+
+
+def test_the_portrait_has_one_face_with_its_eyes_in_place(model, portrait):
+    (found,) = model.detect(portrait)
+    assert found.confidence > 0.99 and found.point_confidence.min() > DOUBTFUL
+    assert found.points[[84, 85]] == pytest.approx(np.array([[203, 101], [247, 103]]), abs=2)
+
+
+def test_every_kind_of_start_gives_the_same_fit(model, portrait, face):
+    for start in ({"anchors": face.points[list(model.scheme.anchors)] + 2}, {"start": face.points - 4}):
+        assert face_errors(model.fit(portrait, **start).points, face.points, model.scheme) < 1
+
+
+@seeded
+@given(st.floats(-25, 25), st.floats(0.7, 6), st.floats(-0.5, 0.5), st.floats(-0.5, 0.5))
+def test_a_fit_follows_a_roll_a_scale_and_a_shift(model, portrait, face, degrees, scale, x, y):
+    matrix = cv2.getRotationMatrix2D((224, 131), degrees, scale)
+    matrix[:, 2] += (np.array([x, y]) * 60 + 150) * scale - (224, 131)
+    moved = cv2.warpAffine(portrait, matrix, (int(300 * scale),) * 2, flags=cv2.INTER_CUBIC)
+    expected = transform(matrix, face.points)
+    assert face_errors(model.fit(moved, box=box_around(expected)).points, expected, model.scheme) < 1.6
+
+
+def test_a_mirror_image_gives_the_mirrored_fit(model, portrait, face):
+    mirrored = model.fit(portrait[:, ::-1], box=(511 - BOX[0] - BOX[2], *BOX[1:])).points
+    assert mirrored[list(model.scheme.mirror)] * (-1, 1) + (511, 0) == pytest.approx(face.points, abs=0.2)
+
+
+@pytest.mark.parametrize("zoom", [1, 4])
+def test_the_layout_in_memory_makes_no_difference(model, portrait, zoom):
+    image, box = cv2.resize(portrait, None, fx=zoom, fy=zoom), tuple(zoom * value for value in BOX)
+    for pixels in (image, image[..., 1].copy()):
+        frozen = pixels.copy()
+        frozen.flags.writeable = False
+        expected = model.fit(pixels, box=box).points
+        for view in (
+            np.asfortranarray(pixels),
+            np.repeat(pixels, 2, axis=1)[:, ::2],
+            pixels[::-1].copy()[::-1],
+            frozen,
+        ):
+            assert np.array_equal(model.fit(view, box=box).points, expected)
+
+
+def test_pinned_points_stay_and_draw_their_neighbours(model, portrait, face):
+    chin = face.points[8] + (0, 5)
+    pinned = model.fit(portrait, start=face.points, pinned={8: tuple(chin)})
+    moves = pinned.points - face.points
+    assert np.array_equal(pinned.points[8], chin) and pinned.point_confidence[8] == pytest.approx(1)
+    assert moves[[7, 9], 1].min() > 2.5 and np.abs(moves[36:48]).max() < 1
+
+
+def test_covered_points_are_doubtful_and_do_not_drag_the_others(model, portrait, face):
+    covered = portrait.copy()
+    covered[132:185, 190:260] = portrait[330:383, 130:200]
+    fit = model.fit(covered, box=BOX)
+    assert fit.point_confidence[48:68].max() < DOUBTFUL < fit.point_confidence[36:48].min()
+    assert np.abs(fit.points - face.points)[36:48].max() < 1.5
+
+
+def test_points_outside_the_picture_have_no_confidence(model, portrait):
+    fit = model.fit(portrait[:160], box=BOX)
+    assert fit.points[8, 1] > 160 and fit.point_confidence[8] == 0 and fit.point_confidence[36] > DOUBTFUL
+
+
+def test_min_face_leaves_smaller_faces_out(model, portrait):
+    small = cv2.resize(portrait, None, fx=0.41, fy=0.41, interpolation=cv2.INTER_AREA)  # a face of 37 px
+    assert (len(model.detect(small)), len(model.detect(small, min_face=60))) == (1, 0)
+
+
+sides = st.one_of(st.integers(1, 70), st.sampled_from([200, 3000]))
+
+
+@settings(seeded, max_examples=150)
+@given(
+    sides,
+    sides,
+    st.booleans(),
+    st.sampled_from([0, 255, None]),
+    st.tuples(*[st.floats(-9000, 9000)] * 2),
+    st.floats(1, 9e5),
+)
+def test_odd_pictures_and_boxes_are_safe_and_hold_no_face(model, height, width, colour, tone, corner, side):
+    shape = (height, width, 3) if colour else (height, width)
+    image = (
+        np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+        if tone is None
+        else np.full(shape, tone, np.uint8)
+    )
+    for box in ((*corner, side, side), (0, 0, width, height)):
+        fit = model.fit(image, box=box)
+        assert np.isfinite(fit.points).all() and 0 <= fit.confidence < 0.9
+    assert model.detect(image) == [] == Tracker(model).update(image, 0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"image": np.zeros((9, 9))}, "uint8"),
+        ({"image": np.zeros((9, 9, 4), np.uint8)}, "uint8"),
+        ({"image": np.zeros((0, 9), np.uint8)}, "uint8"),
+        ({"box": (0, 0, np.nan, 5)}, "finite"),
+        ({"box": (0, 0, -5, 5)}, "at least a pixel"),
+        ({"anchors": np.zeros((5, 2))}, "shape"),
+        ({"start": np.ones((87, 2))}, "one place"),
+        ({"box": BOX, "pinned": {87: (1, 1)}}, "0 to 86"),
+        ({"box": BOX, "start": np.ones((87, 2))}, "only one"),
+    ],
+)
+def test_bad_arguments_are_refused_by_cause(model, portrait, arguments, cause):
+    with pytest.raises(FacetrailError, match=cause):
+        model.fit(**{"image": portrait} | arguments)

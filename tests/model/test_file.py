@@ -1,0 +1,128 @@
+"""The model file: it round-trips, or is refused before a kernel can read outside its arrays."""
+
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from facetrail import FacetrailError, load_model
+from facetrail.align.model import SHIPPED, Model
+from facetrail.model.classifiers import CHANNEL, FIRST, LOW, SHIFT, WEIGHT
+from facetrail.model.file import decode_model
+from facetrail.video.photo import read_photo
+
+V1 = Path(__file__).parent.parent / "fixtures" / "v1" / "model"
+seeded = settings(derandomize=True, deadline=None, max_examples=120)
+
+
+def parts():
+    arrays = dict(np.load(V1 / "kite.npz"))
+    return json.loads(arrays.pop("header").tobytes()), arrays
+
+
+def packed(header, arrays):
+    buffer = io.BytesIO()
+    np.savez(buffer, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
+    return buffer.getvalue()
+
+
+def works_or_is_refused(content):
+    try:
+        model = Model(decode_model(content, "odd.npz"))
+        face = model.fit(read_photo(V1 / "kite.png"), box=(30, 30, 60, 60))
+        model.detect(read_photo(V1 / "kite.png"), min_face=64)
+    except FacetrailError as error:
+        assert str(error).startswith("odd.npz") and "\n" not in str(error)
+    else:
+        assert face.points.shape == (len(model.scheme), 2)
+
+
+def test_a_model_of_the_first_format_gives_the_fit_that_it_gave():
+    (face,) = load_model(V1 / "kite.npz").detect(read_photo(V1 / "kite.png"))
+    assert face.points == pytest.approx(np.array(json.loads((V1 / "kite-fit.json").read_text())), abs=0.5)
+
+
+def test_the_shipped_model_is_small_and_survives_saving(model, samples, tmp_path):
+    assert SHIPPED.stat().st_size < 5e6
+    model.save(tmp_path / "copy.npz")
+    copy, image = load_model(tmp_path / "copy.npz"), read_photo(samples / "portrait.jpg")
+    assert (copy.scheme, copy.settings) == (model.scheme, model.settings)
+    assert np.array_equal(copy.detect(image)[0].points, model.detect(image)[0].points)
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "cause"),
+    [
+        (CHANNEL, 5, "unknown channel"),
+        (FIRST, -33, "outside its window"),
+        (SHIFT, 16, "shift"),
+        (WEIGHT, -300, "overflow"),
+        (LOW, -32767, "overflow"),
+    ],
+)
+def test_a_feature_that_would_misread_is_refused(field, value, cause):
+    header, arrays = parts()
+    arrays["model.levels.0.classifiers.features"][0, 0, field] = value
+    with pytest.raises(FacetrailError, match=cause):
+        decode_model(packed(header, arrays), "odd.npz")
+
+
+def test_a_newer_format_asks_for_an_upgrade():
+    header, arrays = parts()
+    with pytest.raises(FacetrailError, match="newer facetrail"):
+        decode_model(packed(header | {"format_version": 2}, arrays), "odd.npz")
+
+
+def test_a_pickle_is_never_loaded():
+    header, arrays = parts()
+    with pytest.raises(FacetrailError, match="allow_pickle"):
+        decode_model(packed(header, arrays | {"model.shape.mean": np.array([{}])}), "odd.npz")
+
+
+@seeded
+@given(st.floats(0, 1), st.binary(max_size=8), st.booleans())
+def test_damaged_bytes(place, junk, cut):
+    content = (V1 / "kite.npz").read_bytes()
+    at = int(place * len(content))
+    works_or_is_refused(content[:at] + junk + (b"" if cut else content[at + len(junk) :]))
+
+
+def leaves(node):
+    for key, value in node.items() if isinstance(node, dict) else enumerate(node):
+        yield node, key
+        if isinstance(value, dict | list) and key not in ("scheme", "settings"):
+            yield from leaves(value)
+
+
+@settings(seeded, max_examples=300)
+@given(st.integers(0), st.sampled_from([None, True, -1, 0, 1, 7, 16, 24, 64, 10**12, 1.5, "model.shape.mean", [], {}]))
+def test_any_field_of_the_header_changed(choice, value):
+    header, arrays = parts()
+    places = list(leaves(header))
+    node, key = places[choice % len(places)]
+    node[key] = value
+    works_or_is_refused(packed(header, arrays))
+
+
+CHANGES = (
+    lambda array: array[:-1],
+    lambda array: array[..., :-1],
+    lambda array: array.astype(np.float64),
+    lambda array: array * 0,
+    lambda array: -array,
+    lambda array: np.full_like(array, 100),
+    lambda array: array * np.float16("nan"),
+    np.asfortranarray,
+)
+
+
+@settings(seeded, max_examples=300)
+@given(st.integers(0), st.sampled_from(CHANGES))
+def test_any_array_changed(choice, change):
+    header, arrays = parts()
+    name = sorted(arrays)[choice % len(arrays)]
+    works_or_is_refused(packed(header, arrays | {name: change(arrays[name])}))

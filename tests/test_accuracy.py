@@ -1,0 +1,84 @@
+"""Floors under the figures of docs/accuracy.md, for the shipped model."""
+
+import numpy as np
+import pytest
+
+from benchmarks import clips, stills
+from benchmarks.data import DATA, clip, faces
+from facetrail_training.evaluation.errors import failure_rate
+from facetrail_training.evaluation.evaluate import evaluate
+from facetrail_training.labels.complete_scheme import complete_scheme
+from facetrail_training.labels.read import read_labels
+from facetrail_training.train import train
+
+pytestmark = pytest.mark.usefixtures("shared_data")
+
+
+def test_the_error_from_rough_boxes(model):
+    errors = evaluate(model, faces("300w-test")).errors
+    assert errors.mean() <= 3.25 and failure_rate(errors) <= 0.005
+
+
+def test_detection(model):
+    result = evaluate(model, faces("300w-test"), "detector")
+    assert result.found.mean() >= 0.99 and np.mean([count for _, count in result.false_faces]) <= 0.02
+
+
+def test_no_group_is_served_much_worse(model):
+    (_, _, error, found), *groups = stills.by_group(model, faces("fairface-test"))
+    assert len(groups) == 7
+    assert all(own_error <= 1.15 * error and own_found >= found - 0.03 for _, _, own_error, own_found in groups)
+
+
+def test_confidence_tells_covered_points(model):
+    confidence, covered, _ = stills.with_a_ninth_covered(model, faces("300w-test"))
+    assert stills.roc_area(confidence[~covered], confidence[covered]) >= 0.85
+
+
+def test_the_reference_clips(model):
+    rows = []
+    for path in clips.reference_clips():
+        points, truth = clips.points_of(clips.smoothed(clips.follow(path, model, 1))), clips.reference(path)
+        errors = clips.errors(points, truth)
+        assert max(np.median(errors), np.median(errors[-len(errors) // 3 :])) <= 4, path.name
+        rows.append([np.mean(errors <= clips.NEAR), np.median(errors), clips.jitter(points) / clips.jitter(truth)])
+    near, median, jitter = np.mean(rows, axis=0)
+    assert near >= 0.98 and median <= 2.5 and jitter <= 0.5
+
+
+def test_expressions_keep_their_size(model):
+    path = clip("extreme_expressions")
+    points = clips.points_of(clips.smoothed(clips.follow(path, model, 1)))
+    eyelids, lips, brows, corners = clips.agreement(points, clips.reference(path)).values()
+    assert min(eyelids[0], lips[0]) >= 0.85 and min(eyelids[1], lips[1]) >= 0.75
+    assert min(brows[1], corners[1]) >= 0.6
+
+
+@pytest.mark.parametrize("name", ["grid_dark_skin_man", "mead_happy"])
+def test_smoothing_keeps_speech(model, name):
+    frames = clips.follow(clip(name), model, 1)
+    assert clips.lip_speed(clips.points_of(clips.smoothed(frames))) >= 0.85 * clips.lip_speed(clips.points_of(frames))
+
+
+def test_there_are_no_ghosts(model):
+    assert clips.spans(clips.follow(clip("negative_no_face"), model)) == {}
+    assert clips.spans(clips.follow(clip("sign_skull_print"), model)) == {0: [[0, 76]]}
+    assert not any(faces for _, faces in clips.follow(clip("foreman"), model)[189:])
+
+
+def test_a_face_is_found_at_a_cut(model):
+    (runs,) = clips.spans(clips.follow(clip("none_then_face"), model)).values()
+    assert 96 <= runs[0][0] <= 99
+
+
+def test_three_people_keep_their_ids(model):
+    frames = clips.follow(clip("webcam_three_people"), model)
+    assert len(clips.spans(frames)) == 3
+    early, late = ([face.id for face in sorted(frames[i][1], key=lambda face: face.points[30, 0])] for i in (100, 690))
+    assert len(early) == 3 and early == late
+
+
+def test_another_scheme_needs_no_tuning():
+    model = train(complete_scheme(read_labels([DATA / "flywings" / "train.xml"])))
+    result = evaluate(model, read_labels([DATA / "flywings" / "test.xml"], model.scheme), "detector")
+    assert not model.has_detector and result.pixel_errors.mean() < 2.67

@@ -1,0 +1,143 @@
+"""The tracker on pictures that move along known paths."""
+
+import json
+
+import cv2
+import numpy as np
+import pytest
+
+from facetrail import FacetrailError, Tracker
+from facetrail.model.face import box_around
+from facetrail.model.similarity import invert, transform
+from facetrail.video.reader import Video
+from facetrail_training.evaluation.errors import face_errors
+
+RATE = 30
+
+
+def frames_of(path):
+    with Video(path) as video:
+        return [frame.picture.luma().copy() for frame in video.frames()]
+
+
+def follow(model, images, **options):
+    tracker = Tracker(model, **{"smooth": False} | options)
+    return [tracker.update(image, index / RATE) for index, image in enumerate(images)]
+
+
+def ids(frames):
+    return [[face.id for face in faces] for faces in frames]
+
+
+def centre(face):
+    x, y, side, _ = box_around(face.points)
+    return np.array([x, y]) + side / 2
+
+
+@pytest.fixture(scope="module")
+def motion(samples):
+    return json.loads((samples / "motion.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def stage(samples):
+    """Draws Collins (95 px) and Hopper (110 px) at given places; the later one is in front."""
+    first = frames_of(samples / "two_faces.mp4")[0]
+    heads = {"collins": first[85:265, 60:190], "hopper": first[100:280, 290:420]}
+
+    def draw(zoom=1.0, **places):
+        wall = np.repeat(np.linspace(60, 200, 360).astype(np.uint8)[:, None], 640, axis=1)
+        for name, x in places.items():
+            matrix = np.array([[zoom, 0, x - 65 * zoom], [0, zoom, 180 - 90 * zoom]], float)
+            cv2.warpAffine(heads[name], matrix, (640, 360), wall, borderMode=cv2.BORDER_TRANSPARENT)
+        return wall
+
+    return draw
+
+
+@pytest.mark.parametrize("smooth", [False, True])
+def test_points_follow_the_known_motion_without_drift(model, samples, motion, smooth):
+    frames = follow(model, frames_of(samples / "moving.mp4") * 3, smooth=smooth)
+    assert ids(frames) == [[0]] * 360
+    matrices = [np.array(faces[0]["matrix"]) for faces in motion["moving.mp4"]] * 3
+    on_portrait = np.array([transform(invert(m), f[0].points) for m, f in zip(matrices, frames, strict=True)])
+    errors = face_errors(on_portrait, on_portrait[:15].mean(axis=0), model.scheme)
+    assert errors.mean() < 1.2 and errors.max() < 2.5
+
+
+def test_a_face_that_leaves_is_absent_and_returns_with_its_id(model, samples, motion):
+    found = ids(follow(model, frames_of(samples / "leaving.mp4")))
+    in_view = [faces[0]["in_view"] for faces in motion["leaving.mp4"]]
+    assert all(faces == [] for faces, share in zip(found, in_view, strict=True) if share == 0)
+    assert found[:30] == [[0]] * 30 and found[-30:] == [[0]] * 30
+
+
+def test_ids_count_from_the_largest_face(model, samples):
+    frames = follow(model, frames_of(samples / "two_faces.mp4"))
+    assert ids(frames) == [[0, 1]] * 90
+    assert all(centre(hopper)[0] > 300 > centre(collins)[0] for hopper, collins in frames)
+
+
+@pytest.mark.parametrize("entry", [3, 14, 25])
+def test_a_new_face_is_found_within_a_second(model, stage, entry):
+    found = ids(follow(model, [stage(collins=150)] * entry + [stage(collins=150, hopper=450)] * RATE))
+    assert found[entry - 1] == [0] and found[-1] == [0, 1]
+
+
+def test_ids_survive_a_crossing(model, stage):
+    places = np.linspace(120, 520, 60)
+    frames = follow(model, [stage(collins=x, hopper=640 - x) for x in places])
+    assert ids(frames)[-1] == [0, 1] and ids(frames)[30] == [0]
+    for x, faces in zip(places, frames, strict=True):
+        assert all(abs(centre(face)[0] - (640 - x, x)[face.id]) < 15 for face in faces)
+
+
+def test_an_id_is_not_carried_across_a_cut(model, stage):
+    after = stage(hopper=300)
+    after[:, :230], after[:, 370:] = 255 - after[:, :230], 255 - after[:, 370:]
+    assert ids(follow(model, [stage(collins=300)] * 3 + [after] * 3)) == [[0]] * 3 + [[1]] * 3
+
+
+def test_one_face_is_kept_when_a_larger_one_appears(model, stage):
+    frames = follow(model, [stage(collins=150)] * 3 + [stage(collins=150, hopper=450)] * 40, max_faces=1)
+    assert ids(frames) == [[0]] * 43 and centre(frames[-1][0])[0] < 200
+
+
+def test_anchors_choose_the_face(model, stage):
+    image = stage(collins=150, hopper=450)
+    anchors = model.detect(image)[1].points[list(model.scheme.anchors)]
+    assert all(centre(face)[0] < 200 for (face,) in follow(model, [image] * 5, max_faces=1, anchors=anchors))
+
+
+def test_fast_motion_is_followed(model, stage):
+    """Up to a third of the face's size in a frame."""
+    places = 320 + 200 * np.sin(np.arange(60) * 0.16)
+    frames = follow(model, [stage(collins=x) for x in places])
+    assert ids(frames) == [[0]] * 60
+    assert np.ptp([centre(face)[0] for (face,) in frames] - places) < 3
+
+
+def test_a_face_is_followed_through_a_whole_turn(model, stage):
+    turns = [cv2.getRotationMatrix2D((320, 180), degrees, 1) for degrees in range(0, 361, 5)]
+    frames = follow(model, [cv2.warpAffine(stage(collins=320), turn, (640, 360), borderValue=128) for turn in turns])
+    assert ids(frames) == [[0]] * len(turns)
+    for turn, (face,) in zip(turns, frames, strict=True):
+        assert face_errors(face.points, transform(turn, frames[0][0].points), model.scheme) < 2.5
+
+
+def test_a_change_of_frame_size_keeps_the_id(model, stage):
+    image = stage(collins=300)
+    assert ids(follow(model, [image] * 2 + [cv2.resize(image, None, fx=2, fy=2)] * 2)) == [[0]] * 4
+
+
+def test_times_that_stand_still_or_go_back_do_no_harm(model, stage):
+    tracker = Tracker(model)
+    for time in (5, 5, 0, np.nan, 1e9, 1):
+        (face,) = tracker.update(stage(collins=300), time)
+        assert face.id == 0 and np.isfinite(face.points).all()
+
+
+@pytest.mark.parametrize("options", [{"max_faces": 0}, {"min_face": 5}, {"anchors": [[1, 2]]}])
+def test_impossible_options_are_refused(model, options):
+    with pytest.raises(FacetrailError):
+        Tracker(model, **options)

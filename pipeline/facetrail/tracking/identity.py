@@ -12,7 +12,7 @@ LONGEST_COAST = 0.2  # seconds for which a face is expected to go on moving
 STRAY, STRAY_SPEED = 1.0, 9.0  # how far a lost face may have gone, in its sizes: at once, and for each second
 # The least likeness after a loss: in the same place, more for each size away, and at most.
 NEARBY_LIKENESS, PER_SIZE, DISTANT_LIKENESS = 0.4, 0.1, 0.75
-UNCHANGED = 0.8  # the likeness from one frame to the next that keeps an id through what looks like a cut
+UNCHANGED = 0.87  # the likeness from one frame to the next that keeps an id through what looks like a cut
 KEEPSAKE_EVERY = 0.25  # seconds
 KEEPSAKES = 6  # a face is usually half covered or turned just before it is lost, so older looks are kept too
 

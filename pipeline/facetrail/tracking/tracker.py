@@ -10,14 +10,15 @@ from facetrail.align.inputs import checked_image, checked_points
 from facetrail.align.model import MIN_FACE, Model, load_model
 from facetrail.errors import FacetrailError
 from facetrail.model.face import DOUBTFUL, Face, Image, box_around, same_place
-from facetrail.tracking.appearance import Look, face_look, likeness, scene_look
+from facetrail.tracking.appearance import face_look, likeness
+from facetrail.tracking.cuts import CutDetector
 from facetrail.tracking.identity import MEMORY, UNCHANGED, Track
 from facetrail.tracking.search import Area, Sweep, around, everywhere, proposals
 from facetrail.tracking.smoothing import CausalSmoother
 
-CUT = 0.6  # the likeness of two frames below which the scene has changed
 REPLACED = 0.5  # the likeness of a face in two frames below which it is not simply followed on
 FAR = 0.08  # of a face's size: a fit that ends this far from its start is made again from there
+CLEAR = 0.7  # the mean confidence of a face's points from which its look can be trusted
 VIGIL = 1.0  # seconds for which the place of a lost face is searched in every frame
 USUAL_INTERVAL = 1 / 30  # seconds, assumed between frames whose time does not advance
 
@@ -52,7 +53,6 @@ class Tracker:
     def reset(self) -> None:
         """Forget every face, and search the next frame afresh."""
         self._tracks: list[Track] = []
-        self._scene: Look | None = None
         self._size = (0, 0)
 
     def update(self, image: Image, time: float) -> list[Face]:
@@ -60,12 +60,14 @@ class Tracker:
         image = checked_image(image)
         interval = time - self._given_time if time > self._given_time else USUAL_INTERVAL
         self._time, self._given_time = self._time + min(interval, 2 * MEMORY), time
-        cut = self._is_cut(image)
+        self._take_size(image)
+        cut = self._cuts.is_cut(image)
 
         followed = [track for track in self._tracks if not track.lost]
         for track in followed:
             self._follow(track, image, cut)
         self._separate()
+        cut = cut and all(track.lost for track in followed)  # a face that is unchanged shows that it was none
         self._tracks = [t for t in self._tracks if not t.lost or (not cut and self._time - t.time < MEMORY)]
         if self._anchors is not None:
             self._admit([self.model.fit(image, anchors=self._anchors)], image)
@@ -76,15 +78,17 @@ class Tracker:
         faces = [track.face for track in self._tracks if not track.lost]
         return self._smoother.update(faces, self._time) if self._smoother else faces
 
-    def _is_cut(self, image: Image) -> bool:
-        before, self._scene = self._scene, scene_look(image)
+    def _take_size(self, image: Image) -> None:
+        """A frame of another size than the last counts as a cut."""
         height, width = image.shape[:2]
-        if (width, height) != self._size:
-            for track in self._tracks:
-                track.rescale(width / self._size[0], height / self._size[1])
-            self._size, self._sweep = (width, height), Sweep(width, height, self.min_face)
-            return True
-        return before is None or likeness(before, self._scene) < CUT
+        if (width, height) == self._size:
+            return
+        for track in self._tracks:
+            track.rescale(width / self._size[0], height / self._size[1])
+        self._size, self._sweep, self._cuts = (width, height), Sweep(width, height, self.min_face), CutDetector()
+
+    def _watched(self) -> list[Track]:
+        return [track for track in self._tracks if track.lost and self._time - track.time <= VIGIL]
 
     def _follow(self, track: Track, image: Image, cut: bool) -> None:
         start = track.expected(self._time)
@@ -109,10 +113,9 @@ class Tracker:
         if cut:
             yield everywhere(image, self.min_face)
             return
-        for track in self._tracks:
-            if track.lost and self._time - track.time <= VIGIL:
-                near = around(image, track.box, track.reach(self._time), self.min_face)
-                yield everywhere(image, near.smallest, near.largest) if track in followed else near
+        for track in self._watched():
+            near = around(image, track.box, track.reach(self._time), self.min_face)
+            yield everywhere(image, near.smallest, near.largest) if track in followed else near
         yield from self._sweep.due(interval)
 
     def _search(self, image: Image, cut: bool, followed: list[Track], interval: float) -> list[Face]:
@@ -123,7 +126,7 @@ class Tracker:
             box for area in self._areas(image, cut, followed, interval) for box in proposals(self.model, image, area)
         ]
         # The detector misses faces that are turned or rolled; their last shape may still find them.
-        shapes = [track.face.points for track in self._tracks if track.lost and self._time - track.time <= VIGIL]
+        shapes = [track.face.points for track in self._watched()]
         starts = [*shapes, *map(self.model.shape.start_in_box, boxes)]
         return self.model.confirm(image, starts, taken, self.min_face, thorough=cut)
 
@@ -142,10 +145,12 @@ class Tracker:
         for claim, i, track in sorted(claims, key=lambda entry: -entry[0]):
             if claim > 0 and track.lost and i in new:
                 track.see(*new.pop(i), self._time)
-        for face, _, _ in new.values():
+        for face, box, _ in new.values():
+            if face.point_confidence.mean() < CLEAR and any(same_place(box, track.box) for track in self._watched()):
+                continue  # probably the lost face, too hidden to be recognised
             if len(self._tracks) >= self.max_faces:
                 # A lost face holds its place for a while, so that the tracker does not jump to a bystander.
-                self._tracks = [track for track in self._tracks if not track.lost or self._time - track.time <= VIGIL]
+                self._tracks = [track for track in self._tracks if self._time - track.time <= VIGIL]
             if len(self._tracks) < self.max_faces:
                 self._tracks.append(Track.begin(face, self._next_id, image, self._time))
                 self._next_id += 1

@@ -196,7 +196,8 @@ def test_a_missing_video_is_named_and_found_again(bench, qtbot, samples, tmp_pat
     clip = Path(shutil.copy(samples / "moving.mp4", tmp_path))
     key = bench.document.project.add_video(clip)
     moved = clip.rename(tmp_path / "moved.mp4")
-    bench.go_to(key)
+    with bench.reporting():  # as the list does: the video may fail at once, or later
+        bench.go_to(key)
     qtbot.waitUntil(lambda: "moving.mp4: the video is not there" in bench.message, timeout=PATIENCE)
     bench.document.project.add_video(moved)
     bench.go_to(key)

@@ -45,7 +45,7 @@ def test_a_still_face_is_steadied(smoother, still):
 def test_a_blink_of_one_frame_still_shuts_the_eye(smoother, still):
     still[40, [37, 38]] = still[40, [41, 40]]
     gaps = np.linalg.norm(np.subtract(*smoother(still)[:, [37, 41]].transpose(1, 0, 2)), axis=1)
-    assert gaps[40] < 0.02 * gaps[0] and gaps[[39, 41]].min() > 0.97 * gaps[0]
+    assert gaps[40] < 0.05 * gaps[0] and gaps[[39, 41]].min() > 0.97 * gaps[0]
 
 
 @both

@@ -92,9 +92,11 @@ def test_ids_survive_a_crossing(model, stage):
         assert all(abs(centre(face)[0] - (640 - x, x)[face.id]) < 15 for face in faces)
 
 
-def test_an_id_is_not_carried_across_a_cut(model, stage):
+@pytest.mark.parametrize("same_room", [False, True])
+def test_an_id_is_not_carried_across_a_cut(model, stage, same_room):
     after = stage(hopper=300)
-    after[:, :230], after[:, 370:] = 255 - after[:, :230], 255 - after[:, 370:]
+    if not same_room:
+        after[:, :230], after[:, 370:] = 255 - after[:, :230], 255 - after[:, 370:]
     assert ids(follow(model, [stage(collins=300)] * 3 + [after] * 3)) == [[0]] * 3 + [[1]] * 3
 
 

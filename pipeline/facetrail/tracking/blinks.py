@@ -15,7 +15,7 @@ SHORTEST_VIEW = 1.0  # seconds of eyes in a row, less than which shows no baseli
 SHORTEST_BLINK, LONGEST_BLINK = 0.025, 0.5  # seconds for which the eyes are more than half as shut as they get
 # The share of their openness that the eyes must lose, by how long that lasts. A quick blink is shut between two
 # frames and looks shallow; a slow dip that stays shallow is a squint or a glance down.
-LASTING, CLOSURE = (0.16, 0.4), (0.3, 0.6)
+LASTING, CLOSURE = (0.16, 0.4), (0.35, 0.6)
 WEAKER_CLOSURE = 0.15  # what each eye must lose, which tells a wink from a blink with one weak lid
 SURROUNDINGS = 1.5  # seconds on either side, over which the usual openness is taken
 LEAST_OPEN = 0.2  # a fall is taken as a share of at least this openness, or noise in shut eyes would be blinks

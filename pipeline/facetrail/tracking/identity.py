@@ -10,9 +10,10 @@ MEMORY = 3.0  # seconds for which a lost face keeps its id
 MOMENTUM = 0.7  # of the last step's speed, expected of the next
 LONGEST_COAST = 0.2  # seconds for which a face is expected to go on moving
 STRAY, STRAY_SPEED = 1.0, 9.0  # how far a lost face may have gone, in its sizes: at once, and for each second
+GROWTH, GROWTH_SPEED = 0.4, 0.3  # likewise for the logarithm of its size
 # The least likeness after a loss: in the same place, more for each size away, and at most.
 NEARBY_LIKENESS, PER_SIZE, DISTANT_LIKENESS = 0.4, 0.1, 0.75
-UNCHANGED = 0.87  # the likeness from one frame to the next that keeps an id through what looks like a cut
+UNCHANGED = 0.85  # the likeness from one frame to the next that keeps an id through what looks like a cut
 KEEPSAKE_EVERY = 0.25  # seconds
 KEEPSAKES = 6  # a face is usually half covered or turned just before it is lost, so older looks are kept too
 
@@ -26,6 +27,7 @@ class Track:
     keepsakes: list[tuple[float, Look]]
     velocity: tuple[float, float] = (0.0, 0.0)  # pixels a second
     lost: bool = False
+    lost_abruptly: bool = False  # in a frame that may have been a cut
 
     @classmethod
     def begin(cls, face: Face, face_id: int, image: Image, time: float) -> "Track":
@@ -41,7 +43,8 @@ class Track:
         x, y = _displacement(self.box, box)
         self.velocity = (0.0, 0.0) if self.lost or seconds <= 0 else (x / seconds, y / seconds)
         self.face = Face(face.points, face.confidence, face.point_confidence, self.face.id)
-        self.box, self.time, self.look, self.lost = box, time, look, False
+        self.box, self.time, self.look = box, time, look
+        self.lost = self.lost_abruptly = False
         if time - self.keepsakes[-1][0] >= KEEPSAKE_EVERY:
             self.keepsakes = [*self.keepsakes[1 - KEEPSAKES :], (time, look)]
 
@@ -61,14 +64,18 @@ class Track:
         """How far it may have gone since it was lost, in its sizes."""
         return STRAY + STRAY_SPEED * (time - self.time)
 
+    def could_be_at(self, box: Box, time: float) -> bool:
+        growth = abs(math.log(box[2] / self.box[2]))
+        return self._distance(box) <= self.reach(time) and growth <= GROWTH + GROWTH_SPEED * (time - self.time)
+
+    def _distance(self, box: Box) -> float:
+        return math.hypot(*_displacement(self.box, box)) / self.box[2]
+
     def claim(self, box: Box, look: Look, time: float) -> float:
         """How well a face that was found matches this lost one; 0 if it cannot be the same."""
-        distance = math.hypot(*_displacement(self.box, box)) / self.box[2]
-        growth = abs(math.log(box[2] / self.box[2])) / (0.4 + 0.3 * (time - self.time))
-        if distance > self.reach(time) or growth > 1:
-            return 0.0
-        resemblance = self.resemblance(look)
-        if resemblance < min(NEARBY_LIKENESS + PER_SIZE * distance, DISTANT_LIKENESS):
+        distance, resemblance = self._distance(box), self.resemblance(look)
+        least = UNCHANGED if self.lost_abruptly else min(NEARBY_LIKENESS + PER_SIZE * distance, DISTANT_LIKENESS)
+        if resemblance < least or not self.could_be_at(box, time):
             return 0.0
         return resemblance / (1 + PER_SIZE * distance)
 

@@ -11,7 +11,7 @@ from facetrail.align.model import MIN_FACE, Model, load_model
 from facetrail.errors import FacetrailError
 from facetrail.model.face import DOUBTFUL, Face, Image, box_around, same_place
 from facetrail.tracking.appearance import face_look, likeness
-from facetrail.tracking.cuts import CutDetector
+from facetrail.tracking.cuts import Change, CutDetector
 from facetrail.tracking.identity import MEMORY, UNCHANGED, Track
 from facetrail.tracking.search import Area, Sweep, around, everywhere, proposals
 from facetrail.tracking.smoothing import CausalSmoother
@@ -61,19 +61,21 @@ class Tracker:
         interval = time - self._given_time if time > self._given_time else USUAL_INTERVAL
         self._time, self._given_time = self._time + min(interval, 2 * MEMORY), time
         self._take_size(image)
-        cut = self._cuts.is_cut(image)
+        change = self._cuts.update(image)
 
         followed = [track for track in self._tracks if not track.lost]
         for track in followed:
-            self._follow(track, image, cut)
+            self._follow(track, image, abrupt=bool(change))
         self._separate()
-        cut = cut and all(track.lost for track in followed)  # a face that is unchanged shows that it was none
+        if not all(track.lost for track in followed):  # a face that is unchanged shows that the scene is too
+            change = Change.NONE
+        cut = change is Change.CUT
         self._tracks = [t for t in self._tracks if not t.lost or (not cut and self._time - t.time < MEMORY)]
         if self._anchors is not None:
             self._admit([self.model.fit(image, anchors=self._anchors)], image)
             self._anchors = None
         if sum(not track.lost for track in self._tracks) < self.max_faces:
-            self._admit(self._search(image, cut, followed, interval), image)
+            self._admit(self._search(image, bool(change), followed, interval), image)
 
         faces = [track.face for track in self._tracks if not track.lost]
         return self._smoother.update(faces, self._time) if self._smoother else faces
@@ -90,7 +92,7 @@ class Tracker:
     def _watched(self) -> list[Track]:
         return [track for track in self._tracks if track.lost and self._time - track.time <= VIGIL]
 
-    def _follow(self, track: Track, image: Image, cut: bool) -> None:
+    def _follow(self, track: Track, image: Image, abrupt: bool) -> None:
         start = track.expected(self._time)
         face = self.model.follow(image, start)
         box = box_around(face.points)
@@ -98,10 +100,10 @@ class Tracker:
             face = self.model.follow(image, face.points)
             box = box_around(face.points)
         look = face_look(image, face.points)
-        if face.confidence >= DOUBTFUL and likeness(look, track.look) >= (UNCHANGED if cut else REPLACED):
+        if face.confidence >= DOUBTFUL and likeness(look, track.look) >= (UNCHANGED if abrupt else REPLACED):
             track.see(face, box, look, self._time)
         else:
-            track.lost = True
+            track.lost, track.lost_abruptly = True, abrupt
 
     def _separate(self) -> None:
         """Of two tracks on one face, the one that it resembles less is lost."""
@@ -109,8 +111,8 @@ class Tracker:
             if same_place(pair[0].box, pair[1].box) and not (pair[0].lost or pair[1].lost):
                 min(pair, key=Track.constancy).lost = True
 
-    def _areas(self, image: Image, cut: bool, followed: list[Track], interval: float) -> Iterator[Area]:
-        if cut:
+    def _areas(self, image: Image, abrupt: bool, followed: list[Track], interval: float) -> Iterator[Area]:
+        if abrupt:
             yield everywhere(image, self.min_face)
             return
         for track in self._watched():
@@ -118,17 +120,17 @@ class Tracker:
             yield everywhere(image, near.smallest, near.largest) if track in followed else near
         yield from self._sweep.due(interval)
 
-    def _search(self, image: Image, cut: bool, followed: list[Track], interval: float) -> list[Face]:
+    def _search(self, image: Image, abrupt: bool, followed: list[Track], interval: float) -> list[Face]:
         taken = [track.box for track in self._tracks if not track.lost]
         if not self.model.has_detector:
             return [] if taken else self.model.detect(image)
         boxes = [
-            box for area in self._areas(image, cut, followed, interval) for box in proposals(self.model, image, area)
+            box for area in self._areas(image, abrupt, followed, interval) for box in proposals(self.model, image, area)
         ]
         # The detector misses faces that are turned or rolled; their last shape may still find them.
         shapes = [track.face.points for track in self._watched()]
         starts = [*shapes, *map(self.model.shape.start_in_box, boxes)]
-        return self.model.confirm(image, starts, taken, self.min_face, thorough=cut)
+        return self.model.confirm(image, starts, taken, self.min_face, thorough=abrupt)
 
     def _admit(self, faces: list[Face], image: Image) -> None:
         """Give each face, the largest first, the id of the lost track that claims it best, or a new one."""
@@ -146,8 +148,8 @@ class Tracker:
             if claim > 0 and track.lost and i in new:
                 track.see(*new.pop(i), self._time)
         for face, box, _ in new.values():
-            if face.point_confidence.mean() < CLEAR and any(same_place(box, track.box) for track in self._watched()):
-                continue  # probably the lost face, too hidden to be recognised
+            if face.point_confidence.mean() < CLEAR and any(t.could_be_at(box, self._time) for t in self._watched()):
+                continue  # probably a lost face, too hidden to be recognised
             if len(self._tracks) >= self.max_faces:
                 # A lost face holds its place for a while, so that the tracker does not jump to a bystander.
                 self._tracks = [track for track in self._tracks if self._time - track.time <= VIGIL]

@@ -88,9 +88,11 @@ def test_the_cascade_finds_the_windows_that_reach_its_threshold():
     thresholds[-1] = np.quantile(votes, 0.9)
     arguments = integrals_of(planes), REACH, place_features(classifier.features[0], HEIGHT, WIDTH), classifier.tables
     expected = [[*window, vote] for window, vote in zip(windows, votes, strict=True) if vote >= thresholds[-1]]
-    assert run_cascade(*arguments, thresholds).tolist() == expected
+    for lead in (0, 2):
+        assert sorted(run_cascade(*arguments, thresholds, lead).tolist()) == sorted(expected)
+    assert {y % 2 for _, y, _ in run_cascade(*arguments, thresholds, 3)} == {REACH % 2}
     thresholds[0] = 30_000
-    assert not len(run_cascade(*arguments, thresholds))
+    assert not len(run_cascade(*arguments, thresholds, 0))
 
 
 def pixels_of(integrals):

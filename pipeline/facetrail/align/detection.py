@@ -1,6 +1,7 @@
 """Proposing faces: the detector's soft cascade, slid over a pyramid of the picture."""
 
 import math
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -20,6 +21,7 @@ SCALE_STEP = 2 ** (1 / 3)
 RUN = 32  # windows along a row that are classified at once
 MOST_HITS = 4096  # in one layer; no real picture comes near
 SPARSEST = 2  # octaves beyond this are made by averaging, or fine texture would alias into false alarms
+HASTY_VOTES, HASTY_LEAD = 45, 3  # a scan that is not thorough asks for more votes, and skips rows
 OVERHANG = 6  # pixels of a window that may lie outside the picture
 
 add_run_votes = vote_adder(1, RUN)
@@ -27,16 +29,24 @@ add_run_votes = vote_adder(1, RUN)
 
 @long_kernel
 def run_cascade(
-    integrals: Integrals, reach: int, placed: Placed, tables: NDArray[np.int8], thresholds: NDArray[np.int16]
+    integrals: Integrals, reach: int, placed: Placed, tables: NDArray[np.int8], thresholds: NDArray[np.int16], lead: int
 ) -> NDArray[np.int64]:
-    """x, y and votes of the windows that pass. The canvas is a whole number of runs wide, besides the reach."""
+    """x, y and votes of the windows that pass. The canvas is a whole number of runs wide, besides the reach.
+
+    Every second row is classified only where the row above or below it passed `lead` steps.
+    """
     height, width = integrals.shape[1:]
     hits, count = np.empty((MOST_HITS, 3), np.int64), 0
-    votes = np.empty(RUN, np.int16)
-    for y in range(reach, height - reach):
-        for left in range(reach, width - reach - RUN + 1, RUN):
+    votes, passed = np.empty(RUN, np.int16), np.zeros((height + 1, width // RUN), np.int16)
+    for turn in range(height - 2 * reach + 1):
+        y = reach + (turn + 1 if turn % 2 else max(turn - 1, 0))  # rows 0, 2, 1, 4, 3, ...
+        for run in range((width - 2 * reach) // RUN if y < height - reach else 0):
+            if (y - reach) % 2 and max(passed[y - 1, run], passed[y + 1, run]) < lead:
+                continue
+            left = reach + run * RUN
             votes.fill(0)
             for step in range(len(thresholds)):
+                passed[y, run] = step
                 for weak in range(step * CASCADE_STEP, (step + 1) * CASCADE_STEP):
                     add_run_votes(integrals, y * width + left, width, placed, tables, weak, votes)
                 best = votes[0]
@@ -52,7 +62,13 @@ def run_cascade(
     return hits[:count]
 
 
-def scan_layer(detector: Detector, layer: Image) -> NDArray[np.int64]:
+@lru_cache(maxsize=4)
+def _raised(detector: Detector) -> NDArray[np.int16]:
+    share = np.sqrt(np.arange(1, len(detector.thresholds) + 1) / len(detector.thresholds))
+    return np.minimum(detector.thresholds + HASTY_VOTES * share, 2**15 - 1).astype(np.int16)
+
+
+def scan_layer(detector: Detector, layer: Image, thorough: bool) -> NDArray[np.int64]:
     """x, y and votes of faces of the detector's own size."""
     classifier = detector.classifier
     reach, (height, width) = classifier.reach, layer.shape
@@ -62,11 +78,14 @@ def scan_layer(detector: Detector, layer: Image) -> NDArray[np.int64]:
     canvas = cv2.copyMakeBorder(layer, OVERHANG, bottom, OVERHANG, right, cv2.BORDER_REPLICATE)
     integrals = integral_channels(canvas, classifier.channels)  # type: ignore[arg-type]
     placed = place_features(classifier.features[0], *canvas.shape)
-    hits = run_cascade(integrals, reach, placed, classifier.tables, detector.thresholds)
+    thresholds = detector.thresholds if thorough else _raised(detector)
+    hits = run_cascade(integrals, reach, placed, classifier.tables, thresholds, 0 if thorough else HASTY_LEAD)
     return hits[hits[:, 0] < reach + positions] - (OVERHANG, OVERHANG, 0) if len(hits) else hits
 
 
-def scan(detector: Detector, image: Image, smallest: float, largest: float = math.inf) -> Proposals:
+def scan(
+    detector: Detector, image: Image, smallest: float, largest: float = math.inf, thorough: bool = True
+) -> Proposals:
     """The windows that pass the cascade, of a size from `smallest` up to, not including, `largest`."""
     found, size, largest = [np.empty((0, 4))], smallest, min(largest / 1.01, 1.4 * min(image.shape[:2]))
     if size >= largest:
@@ -78,7 +97,7 @@ def scan(detector: Detector, image: Image, smallest: float, largest: float = mat
             octave, shrink = halve(octave), 2 * shrink
         factor = shrink * detector.size / size
         layer = octave if factor > 0.99 and factor < 1.01 else cv2.resize(octave, None, fx=factor, fy=factor)
-        hits = scan_layer(detector, layer)  # type: ignore[arg-type]
+        hits = scan_layer(detector, layer, thorough)  # type: ignore[arg-type]
         if len(hits):
             centres = (hits[:, :2] + 0.5) * (shrink if layer is octave else shrink / factor) - 0.5
             found.append(np.column_stack([centres, np.full(len(hits), size), hits[:, 2]]))

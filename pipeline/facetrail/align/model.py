@@ -33,7 +33,8 @@ OPINIONS = 2
 TINY = 1e-12
 SLACK = 0.85  # of the smallest size asked for: a face is narrower than its size, and fits vary
 # The screen's log-odds below which a proposal is dropped: in a photo, and in video, where the next frames bring others.
-HOPELESS, UNPROMISING = -5.0, -1.5
+HOPELESS, UNPROMISING = -5.0, -1.0
+MOST_FAILURES = 2  # proposals that are fitted in vain in a frame of video
 
 
 class Model:
@@ -103,22 +104,25 @@ class Model:
         if not least <= min_face < math.inf:
             raise FacetrailError(f"the smallest face must be {least} pixels or more, not {min_face}")
 
-    def propose(self, image: Image, smallest: float, largest: float = math.inf) -> list[Box]:
+    def propose(self, image: Image, smallest: float, largest: float = math.inf, thorough: bool = True) -> list[Box]:
         """The detector's rough boxes, the likeliest first. Many hold no face: `confirm` tells."""
         assert self.parameters.detector is not None
-        squares = strongest(scan(self.parameters.detector, image, smallest, largest))
+        squares = strongest(scan(self.parameters.detector, image, smallest, largest, thorough))
         return [(x - side / 2, y - side / 2, side, side) for x, y, side, _ in squares.tolist()]
 
     def confirm(
         self, image: Image, starts: Iterable[Points], taken: Sequence[Box], min_face: float, thorough: bool = True
     ) -> list[Face]:
-        """The faces that the starts lead to, the largest first, but for those in the `taken` places."""
-        least = HOPELESS if thorough else UNPROMISING
+        """The faces that the starts lead to, the largest first, but for those in the `taken` places.
+
+        The likeliest starts come first: unless `thorough`, it gives up after a few failures.
+        """
         faces: dict[Box, Face] = {}
 
         def is_free(box: Box) -> bool:
             return not any(same_place(box, other) for other in (*taken, *faces))
 
+        least, failures = (HOPELESS, math.inf) if thorough else (UNPROMISING, MOST_FAILURES)
         for start in starts:
             if not is_free(box_around(start)) or self._screen(image, start) < least:
                 continue
@@ -126,6 +130,8 @@ class Model:
                 box = box_around(face.points)
                 if box[2] >= SLACK * min_face and is_free(box):
                     faces[box] = face
+            elif not (failures := failures - 1):
+                break
         return [faces[box] for box in sorted(faces, key=lambda box: -box[2])]
 
     def follow(self, image: Image, points: Points) -> Face:

@@ -7,6 +7,7 @@ from facetrail.model.face import Box, Face, Image, Points, box_around
 from facetrail.tracking.appearance import Look, face_look, likeness
 
 MEMORY = 3.0  # seconds for which a lost face keeps its id
+PATIENCE = 0.15  # the wait between two searches for a lost face, as a share of the time since it was seen
 MOMENTUM = 0.7  # of the last step's speed, expected of the next
 LONGEST_COAST = 0.2  # seconds for which a face is expected to go on moving
 STRAY, STRAY_SPEED = 1.0, 9.0  # how far a lost face may have gone, in its sizes: at once, and for each second
@@ -26,6 +27,7 @@ class Track:
     look: Look
     keepsakes: list[tuple[float, Look]]
     velocity: tuple[float, float] = (0.0, 0.0)  # pixels a second
+    searched: float = -math.inf  # when it was last looked for
     lost: bool = False
     lost_abruptly: bool = False  # in a frame that may have been a cut
 
@@ -59,6 +61,10 @@ class Track:
 
     def resemblance(self, look: Look) -> float:
         return max(likeness(look, known) for _, known in (*self.keepsakes, (self.time, self.look)))
+
+    def is_due(self, time: float) -> bool:
+        """A lost face is looked for in every frame at first, and then less often."""
+        return time - self.searched >= PATIENCE * (time - self.time)
 
     def reach(self, time: float) -> float:
         """How far it may have gone since it was lost, in its sizes."""

@@ -7,6 +7,7 @@ from facetrail.align.model import Model
 from facetrail.model.face import Box, Image
 
 SWEEP = 0.92  # seconds in which the whole picture is searched at every size
+THOROUGH_EVERY = 8  # sweeps
 BAND = 7  # a band's height, in sizes of the smallest face that it is searched for
 WIDEST = 3  # sizes around a lost face that are searched in every frame; the sweep covers the rest
 OVERLAP = 1.8  # in the same unit: the largest face of an octave is whole in one band or the next
@@ -41,10 +42,11 @@ def around(image: Image, box: Box, reach: float, min_face: float) -> Area:
     return Area(left, top, right, bottom, smallest, 1.9 * smallest)
 
 
-def proposals(model: Model, image: Image, area: Area) -> list[Box]:
+def proposals(model: Model, image: Image, area: Area, thorough: bool) -> list[Box]:
     if area.right <= area.left or area.bottom <= area.top:
         return []
-    boxes = model.propose(image[area.top : area.bottom, area.left : area.right], area.smallest, area.largest)
+    part = image[area.top : area.bottom, area.left : area.right]
+    boxes = model.propose(part, area.smallest, area.largest, thorough)
     return [(x + area.left, y + area.top, side, side) for x, y, side, _ in boxes]
 
 
@@ -63,14 +65,19 @@ class Sweep:
             size *= 2
         self.areas.append(Area(0, 0, width, height, size))
         self.cost = sum(area.cost for area in self.areas)
-        self.next, self.credit = 0, 0.0
+        self.done, self.credit = 0, 0.0
+
+    @property
+    def thorough(self) -> bool:
+        """Most sweeps are hasty; now and then one also finds the faces that are hard to see."""
+        return self.done // len(self.areas) % THOROUGH_EVERY == THOROUGH_EVERY - 1
 
     def due(self, seconds: float) -> list[Area]:
         """The areas to search in a frame that comes `seconds` after the last."""
         self.credit += min(seconds / SWEEP, 1) * self.cost
         areas: list[Area] = []
         while self.credit > 0 and len(areas) < len(self.areas):
-            areas.append(self.areas[self.next])
+            areas.append(self.areas[self.done % len(self.areas)])
             self.credit -= areas[-1].cost
-            self.next = (self.next + 1) % len(self.areas)
+            self.done += 1
         return areas

@@ -1,15 +1,15 @@
 """Following every face from frame to frame."""
 
 import math
-from collections.abc import Iterator
-from itertools import combinations
+from collections.abc import Sequence
+from itertools import chain, combinations
 
 from numpy.typing import ArrayLike
 
 from facetrail.align.inputs import checked_image, checked_points
 from facetrail.align.model import MIN_FACE, Model, load_model
 from facetrail.errors import FacetrailError
-from facetrail.model.face import DOUBTFUL, Face, Image, box_around, same_place
+from facetrail.model.face import DOUBTFUL, Face, Image, Points, box_around, same_place
 from facetrail.tracking.appearance import face_look, likeness
 from facetrail.tracking.cuts import Change, CutDetector
 from facetrail.tracking.identity import MEMORY, UNCHANGED, Track
@@ -75,7 +75,7 @@ class Tracker:
             self._admit([self.model.fit(image, anchors=self._anchors)], image)
             self._anchors = None
         if sum(not track.lost for track in self._tracks) < self.max_faces:
-            self._admit(self._search(image, bool(change), followed, interval), image)
+            self._admit(self._search(image, change, interval), image)
 
         faces = [track.face for track in self._tracks if not track.lost]
         return self._smoother.update(faces, self._time) if self._smoother else faces
@@ -111,26 +111,30 @@ class Tracker:
             if same_place(pair[0].box, pair[1].box) and not (pair[0].lost or pair[1].lost):
                 min(pair, key=Track.constancy).lost = True
 
-    def _areas(self, image: Image, abrupt: bool, followed: list[Track], interval: float) -> Iterator[Area]:
-        if abrupt:
-            yield everywhere(image, self.min_face)
-            return
-        for track in self._watched():
-            near = around(image, track.box, track.reach(self._time), self.min_face)
-            yield everywhere(image, near.smallest, near.largest) if track in followed else near
-        yield from self._sweep.due(interval)
-
-    def _search(self, image: Image, abrupt: bool, followed: list[Track], interval: float) -> list[Face]:
+    def _search(self, image: Image, change: Change, interval: float) -> list[Face]:
         taken = [track.box for track in self._tracks if not track.lost]
         if not self.model.has_detector:
             return [] if taken else self.model.detect(image)
-        boxes = [
-            box for area in self._areas(image, abrupt, followed, interval) for box in proposals(self.model, image, area)
-        ]
-        # The detector misses faces that are turned or rolled; their last shape may still find them.
-        shapes = [track.face.points for track in self._watched()]
-        starts = [*shapes, *map(self.model.shape.start_in_box, boxes)]
-        return self.model.confirm(image, starts, taken, self.min_face, thorough=abrupt)
+        faces: list[Face] = []
+
+        def look_in(areas: list[Area], shapes: Sequence[Points] = (), thorough: bool = False) -> None:
+            boxes = (box for area in areas for box in proposals(self.model, image, area, thorough))
+            starts = chain(shapes, map(self.model.shape.start_in_box, boxes))
+            found = self.model.confirm(image, starts, taken, self.min_face, thorough)
+            taken.extend(box_around(face.points) for face in found)
+            faces.extend(found)
+
+        for track in self._watched():
+            if track.is_due(self._time):
+                near = around(image, track.box, track.reach(self._time), self.min_face)
+                area = everywhere(image, near.smallest, near.largest) if track.searched <= track.time else near
+                # The detector misses faces that are turned or rolled; their last shape may still find them.
+                look_in([] if change else [area], [track.face.points])
+                track.searched = self._time
+        thorough = change is Change.CUT or self._sweep.thorough
+        if areas := [everywhere(image, self.min_face)] if change else self._sweep.due(interval):
+            look_in(areas, thorough=thorough)
+        return sorted(faces, key=lambda face: -box_around(face.points)[2])
 
     def _admit(self, faces: list[Face], image: Image) -> None:
         """Give each face, the largest first, the id of the lost track that claims it best, or a new one."""

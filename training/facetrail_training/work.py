@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
+import cv2
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -29,7 +30,8 @@ class Work:
         """Each item has a generator of its own, so the result does not depend on the number of cores."""
         results = []
         self.progress(step, 0, len(items))
-        pool = ThreadPoolExecutor(os.cpu_count())
+        pool, opencv_threads = ThreadPoolExecutor(os.cpu_count()), cv2.getNumThreads()
+        cv2.setNumThreads(1)  # the libraries' own threads would only spin beside ours
         try:
             with threadpool_limits(1):
                 for result in pool.map(lambda i: job(items[i], self.rng(step, i)), range(len(items))):
@@ -37,6 +39,7 @@ class Work:
                     self.progress(step, len(results), len(items))
         finally:
             pool.shutdown(cancel_futures=True)
+            cv2.setNumThreads(opencv_threads)
         return results
 
     def repeat(self, step: str, job: Callable[[int, np.random.Generator], Result], count: int) -> list[Result]:

@@ -56,7 +56,10 @@ def long_clip(source, folder):
     """At least FRAMES frames of H.264, without sound."""
     short = Path(folder) / f"{source.stem}.mp4"
     with av.open(source) as original:
-        is_h264, count = original.streams.video[0].name == "h264", sum(1 for _ in original.decode(video=0))
+        is_h264, count = (
+            original.streams.video[0].codec_context.name == "h264",
+            sum(1 for _ in original.decode(video=0)),
+        )
     if not is_h264:
         measure(*peers.command("plain_loops", "encode", source, short, json.dumps(X264)))
     long = short.with_suffix(".long.mp4")

@@ -14,7 +14,7 @@ import av
 
 
 def decoded(container):
-    container.streams.video[0].thread_type = "AUTO"
+    container.streams.video[0].codec_context.thread_type = "AUTO"
     return container.decode(video=0)
 
 
@@ -38,7 +38,8 @@ def encode_loop(container, output, options):
     source = container.streams.video[0]
     with av.open(output, "w") as destination:
         stream = destination.add_stream("libx264", source.guessed_rate, json.loads(options))
-        stream.width, stream.height, stream.thread_type = source.width, source.height, "AUTO"
+        context, given = stream.codec_context, source.codec_context
+        context.width, context.height, context.thread_type = given.width, given.height, "AUTO"
         for frame in decoded(container):
             frame.pict_type = 0
             destination.mux(stream.encode(frame))

@@ -10,7 +10,7 @@ from facetrail.model.face import Image, Points
 
 Look = NDArray[np.uint8]
 
-SCENE_GRID = 24
+SCENE_GRID = 20
 FACE_SAMPLES = 320
 FLAT = 4.0  # grey levels: two looks with less contrast than this are alike, whatever their noise
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from facetrail.errors import FacetrailError
 from facetrail.model.scheme import Scheme
+from facetrail_training.labels.convert import convert_labels
 from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels
 from facetrail_training.labels.project import Project, is_project, read_project, write_project
 from facetrail_training.labels.sheet import Sheet, SheetFace, Standing, read_sheet, write_json, write_sheet
@@ -103,6 +104,24 @@ def test_a_project_is_never_written_over_other_files_nor_by_half(project, tmp_pa
         write_project(Labels(SCHEME, (LabelledPicture(tmp_path / "gone.png", ()),)), tmp_path / "new")
     assert list(tmp_path.iterdir()) == [project.folder]
     assert not is_project(tmp_path)
+
+
+def test_a_project_made_in_a_repository_keeps_its_gitignore(tmp_path):
+    (tmp_path / ".gitignore").write_text("private/\n")
+    write_project(Labels(SCHEME, ()), tmp_path)
+    assert {"private/", ".lock"} <= set((tmp_path / ".gitignore").read_text().splitlines())
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".gitignore", "facetrail-project.json", "scheme.json"]
+
+
+def test_an_imported_picture_that_is_not_labelled_yet_is_left_to_do(tmp_path):
+    waiting = LabelledPicture(photo(tmp_path / "a.png"), (), exhaustive=False)
+    faceless = LabelledPicture(photo(tmp_path / "b.png", 9), ())
+    write_project(Labels(SCHEME, (waiting, faceless)), tmp_path / "project")
+    project = Project(tmp_path / "project")
+    assert [sheet.faces for sheet in map(project.read, project.keys())] == [None, ()]
+    assert convert_labels(project.folder, tmp_path / "a.json") == [
+        "1 picture(s) are not labelled yet, and are left out"
+    ]
 
 
 def test_a_video_is_found_after_either_moves(project, tmp_path):

@@ -1,7 +1,5 @@
 """Conversion between label formats, with an account of what the new format cannot hold."""
 
-import shutil
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +12,7 @@ from facetrail_training.labels.coco import write_coco
 from facetrail_training.labels.copies import copy_pictures
 from facetrail_training.labels.deeplabcut import is_deeplabcut_labels, project_root, write_deeplabcut
 from facetrail_training.labels.dlib_xml import write_dlib_xml
+from facetrail_training.labels.folders import has_content
 from facetrail_training.labels.labelled import Labels
 from facetrail_training.labels.naming import scheme_named
 from facetrail_training.labels.orientation import read_header
@@ -105,8 +104,11 @@ def convert_labels(source: Path, destination: Path, to: str | None = None) -> li
     notes = write_labels(read_labels([source]), destination, to)
     if is_project(source):
         project = Project(source)
-        pending = sum(not face.accepted for sheet in map(project.read, project.keys()) for face in sheet.faces or ())
+        sheets = list(map(project.read, project.keys()))
+        pending = sum(not face.accepted for sheet in sheets for face in sheet.faces or ())
+        blank = sum(sheet.faces is None for sheet in sheets)
         notes += filter(None, [_counted(pending, "only accepted faces are labels: {} other(s) left out")])
+        notes += filter(None, [_counted(blank, "{} picture(s) are not labelled yet, and are left out")])
     return notes
 
 
@@ -121,10 +123,7 @@ def write_labels(labels: Labels, destination: Path, to: str | None = None) -> li
         destination.parent.mkdir(parents=True, exist_ok=True)
         if form.suffix:
             labels = _with_copies(labels, destination, notes)
-        if form.write is write_pts:
-            _fill_folder(labels, destination)
-        else:
-            form.write(labels, destination)
+        form.write(labels, destination)
     except OSError as error:
         raise FacetrailError(f"{destination}: cannot be written: {error.strerror or error}") from error
     return notes
@@ -139,7 +138,7 @@ def _choose_format(destination: Path, to: str | None) -> Format:
     if form.suffix and suffix != form.suffix and (suffix in READERS or destination.is_dir()):
         raise FacetrailError(f"{destination}: labels for {form.title} go in a file whose name ends in {form.suffix}")
     if destination.is_dir() and not form.suffix:
-        if any(not path.name.startswith(".") for path in destination.iterdir()):
+        if has_content(destination):
             raise FacetrailError(f"{destination}: is not empty; labels go in a new or empty folder")
     elif destination.exists():
         raise FacetrailError(f"{destination}: exists, and labels are never replaced; delete it or choose another name")
@@ -161,14 +160,3 @@ def _with_copies(labels: Labels, destination: Path, notes: list[str]) -> Labels:
     notes.append(f"{reason}: {len(paths)} picture(s) copied, upright, to {folder}")
     pictures = (replace(picture, path=copies.get(picture.path, picture.path)) for picture in labels.pictures)
     return replace(labels, pictures=tuple(pictures))
-
-
-def _fill_folder(labels: Labels, destination: Path) -> None:
-    """Half a folder of .pts files would pass for a whole one, so it is made aside."""
-    with tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=destination.parent) as scratch:
-        folder = Path(scratch) / "labels"
-        write_pts(labels, folder)
-        if destination.exists():
-            shutil.copytree(folder, destination, dirs_exist_ok=True)
-        else:
-            folder.rename(destination)

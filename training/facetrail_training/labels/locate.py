@@ -53,9 +53,3 @@ def picture_name(picture: Path, folder: Path) -> str:
     target, folder = picture.parent.resolve() / picture.name, folder.resolve()
     related = target.parts[:2] == folder.parts[:2]
     return Path(os.path.relpath(target, folder) if related else target).as_posix()
-
-
-def files_under(folder: Path, suffix: str) -> list[Path]:
-    """At any depth, without hidden ones, such as the `._NAME` that macOS leaves beside every file."""
-    found = (path for path in folder.rglob("*") if path.suffix.lower() == suffix and path.is_file())
-    return sorted(path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))

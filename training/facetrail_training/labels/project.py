@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import secrets
 import shutil
 import threading
 from collections.abc import Iterator
@@ -18,6 +17,7 @@ from facetrail.atomic import replacing
 from facetrail.errors import FacetrailError
 from facetrail.model.face import Box, Image, Points
 from facetrail.model.scheme import Scheme, read_scheme
+from facetrail_training.labels.folders import filling, has_content
 from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels
 from facetrail_training.labels.sheet import (
     VERSION,
@@ -32,6 +32,7 @@ from facetrail_training.labels.sheet import (
 
 MARKER = "facetrail-project.json"
 LOCK = ".lock"
+GITIGNORE = ".gitignore"
 HASH_DIGITS = 12
 VIDEO_SAMPLE_BYTES = 1 << 20
 
@@ -57,7 +58,7 @@ class Project:
         with _reporting(folder):
             _require_empty(folder)
             folder.mkdir(parents=True, exist_ok=True)
-            with (folder / ".gitignore").open("a") as file:
+            with (folder / GITIGNORE).open("a") as file:
                 file.write(f"\n{LOCK}\n.*.partial\nremoved/\n")
         write_json(folder / "scheme.json", scheme.to_dict())
         write_json(folder / MARKER, {"version": VERSION, "videos": {}})
@@ -196,24 +197,21 @@ def read_project(path: Path) -> Labels:
 
 def write_project(labels: Labels, path: Path) -> None:
     """Make a new project, whole or not at all, in which every face of `labels` is accepted."""
-    path = path.resolve()
-    partial = path.with_name(f".{secrets.token_hex(6)}.partial")
     with _reporting(path):
         _require_empty(path)
-        try:
+        with filling(path) as partial:
+            if (path / GITIGNORE).is_file():  # our lines are added to the user's own
+                shutil.copyfile(path / GITIGNORE, partial / GITIGNORE)
             project = Project.create(partial, labels.scheme)
             for picture in labels.pictures:
                 _import_picture(project, picture)
-            if path.exists():
-                shutil.copytree(partial, path, dirs_exist_ok=True)
-            else:
-                partial.replace(path)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
 
 
 def _import_picture(project: Project, picture: LabelledPicture) -> None:
     sheet = project.copy_photo(picture.path)
+    if not (picture.faces or picture.ignore or picture.exhaustive):  # not labelled yet, so its sheet stays blank
+        project.add(sheet)
+        return
     if sheet.key in project:  # the same photo, listed once for each of its faces
         sheet = project.read(sheet.key)
     faces = tuple(
@@ -237,8 +235,7 @@ def _region(points: Points) -> Box:
 
 
 def _require_empty(folder: Path) -> None:
-    """Hidden files, such as `.git`, do not count."""
-    if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
+    if has_content(folder):
         raise FacetrailError(f"{folder}: is not empty; a new project needs a new or empty folder")
 
 

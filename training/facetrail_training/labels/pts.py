@@ -13,8 +13,8 @@ from facetrail.model.face import Points
 from facetrail.model.scheme import read_scheme
 from facetrail.video.inputs import PHOTO_SUFFIXES
 from facetrail_training.labels.copies import copy_pictures
+from facetrail_training.labels.folders import files_under, filling
 from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels
-from facetrail_training.labels.locate import files_under
 from facetrail_training.labels.naming import numbered, scheme_named
 
 SCHEME_FILE = "scheme.json"  # our addition, since a .pts file has no names
@@ -87,7 +87,8 @@ def _read_points(file: Path) -> Points:
 def write_pts(labels: Labels, folder: Path) -> None:
     """Fill an empty folder. As in 300-W, every face gets its own copy of the picture."""
     faces = [(picture.path, face) for picture in labels.pictures for face in picture.faces]
-    for copy, (_, face) in zip(copy_pictures([path for path, _ in faces], folder), faces, strict=True):
-        rows = "".join(f"{x:.3f} {y:.3f}\n" for x, y in (face.points + FIRST_PIXEL).tolist())
-        copy.with_suffix(".pts").write_text(f"version: 1\nn_points: {len(face.points)}\n{{\n{rows}}}\n")
-    (folder / SCHEME_FILE).write_text(json.dumps(labels.scheme.to_dict()))
+    with filling(folder) as partial:
+        for copy, (_, face) in zip(copy_pictures([path for path, _ in faces], partial), faces, strict=True):
+            rows = "".join(f"{x:.3f} {y:.3f}\n" for x, y in (face.points + FIRST_PIXEL).tolist())
+            copy.with_suffix(".pts").write_text(f"version: 1\nn_points: {len(face.points)}\n{{\n{rows}}}\n")
+        (partial / SCHEME_FILE).write_text(json.dumps(labels.scheme.to_dict()))

@@ -12,8 +12,8 @@ from facetrail.model.scheme import Scheme
 from facetrail_training.labels.coco import read_coco
 from facetrail_training.labels.deeplabcut import read_deeplabcut, tables_under
 from facetrail_training.labels.dlib_xml import read_dlib_xml
+from facetrail_training.labels.folders import files_under
 from facetrail_training.labels.labelled import Labels
-from facetrail_training.labels.locate import files_under
 from facetrail_training.labels.naming import conform, is_numbered, recognise_ibug
 from facetrail_training.labels.orientation import read_header, turn_upright
 from facetrail_training.labels.project import MARKER, is_project, read_project

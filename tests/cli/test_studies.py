@@ -186,6 +186,21 @@ def test_a_scheme_that_does_not_fit_is_refused_before_tracking(run, samples, tmp
     assert not (tmp_path / "out").exists()
 
 
+def test_a_scheme_with_the_points_in_another_order_is_refused(run, tmp_path, group):
+    (tmp_path / "reversed.json").write_text(json.dumps({"extends": "face87", "points": SCHEME.points[::-1]}))
+    code, message = run("convert", group, "out.csv", "--scheme", "reversed.json")
+    assert (code, (tmp_path / "out.csv").exists()) == (1, False)
+    assert f"has the point {SCHEME.points[0]!r} where scheme 'reversed' has {SCHEME.points[-1]!r}" in message
+
+
+def test_a_scheme_without_a_normaliser_takes_the_tracks_own(run, tmp_path, group):
+    scheme = {"points": SCHEME.points, "measures": {"aligned_x_1_span": {"distance": SCHEME.normaliser}}}
+    (tmp_path / "mine.json").write_text(json.dumps(scheme))
+    assert run("convert", group, "out.csv", "--scheme", "mine.json", "--report")[0] == 0
+    assert read_tracks("out.csv").measures["aligned_x_1_span"] == pytest.approx(1)
+    assert "aligned x 1 span" in (tmp_path / "out.report.html").read_text("utf-8")
+
+
 def test_the_report_shows_each_id_and_hides_pictures_when_asked(run, samples, tmp_path):
     name = "<b onclick=x>&{{7}}"
     shutil.copy(samples / "two_faces.mp4", f"{name}.mp4")

@@ -28,11 +28,7 @@ def smooth_tracks(tracks: Tracks) -> Tracks:
 
 def measure_tracks(tracks: Tracks, scheme: Scheme | None = None, aligned: bool = False) -> Tracks:
     """Replace the measures by those of `scheme`, or of the tracks' own. Columns that a user added stay."""
-    scheme = scheme or tracks.scheme
-    if scheme is None:
-        raise FacetrailError("its scheme is not known: give it with --scheme")
-    if len(scheme) != tracks.points.shape[1]:
-        raise FacetrailError(f"has {tracks.points.shape[1]} points, but scheme {scheme.name!r} has {len(scheme)}")
+    scheme = _scheme_for(tracks, scheme or tracks.scheme)
     aligned = aligned or any(map(ALIGNED.fullmatch, tracks.measures))
     gauge = Gauge(scheme, aligned)
     values = np.empty((len(tracks), len(gauge.names)))
@@ -54,6 +50,19 @@ def require_times(tracks: Tracks) -> None:
         raise FacetrailError("has frames without a time: give the frame rate with --fps")
     if len(back := np.flatnonzero(np.diff(tracks.times) <= 0)):
         raise FacetrailError(f"its time does not go forward at frame {tracks.frames[back[0] + 1]}: was it rounded?")
+
+
+def _scheme_for(tracks: Tracks, scheme: Scheme | None) -> Scheme:
+    """Points go by their order. Their names may be new, since other programs' tracks have no useful ones."""
+    if scheme is None:
+        raise FacetrailError("its scheme is not known: give it with --scheme")
+    if len(scheme) != tracks.points.shape[1]:
+        raise FacetrailError(f"has {tracks.points.shape[1]} points, but scheme {scheme.name!r} has {len(scheme)}")
+    own = tracks.scheme or scheme
+    for name, given in zip(own.points, scheme.points, strict=True):
+        if name != given and name in scheme.points:
+            raise FacetrailError(f"has the point {name!r} where scheme {scheme.name!r} has {given!r}: keep their order")
+    return replace(scheme, normaliser=scheme.normaliser or own.normaliser) if own.points == scheme.points else scheme
 
 
 def _frames(tracks: Tracks, chosen: np.ndarray) -> Iterator[Frame]:

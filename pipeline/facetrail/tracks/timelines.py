@@ -57,7 +57,7 @@ def read_timelines(table: TableStream) -> tuple[list[Timeline], tuple[float, flo
     """The ids in order, and the times at which the table starts and ends. Its rows are in order of frame."""
     columns, scheme = table.columns, table.record.scheme
     eyes = scheme.blinks if scheme else ()
-    kept = {name: at for at, name in enumerate(columns.measures, columns.first_measure) if not ALIGNED.match(name)}
+    kept = {name: at for at, name in enumerate(columns.measures, columns.first_measure) if not ALIGNED.fullmatch(name)}
     blocks = []
     for values in table.blocks:
         x, y = np.ascontiguousarray(columns.points(values)[..., :2].transpose(2, 0, 1))

@@ -137,3 +137,12 @@ def test_a_full_disk_leaves_the_old_file_and_nothing_else(table, tmp_path, monke
         convert_tracks(table, tmp_path / "a.parquet", overwrite=True)
     assert (tmp_path / "a.parquet").read_text() == "old"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.parquet", "clip.csv"]
+
+
+def test_deeplabcut_files_of_ids_that_are_gone_are_named_and_kept(table, tmp_path, caplog):
+    tracks = read_tracks(table)
+    write_tracks(tracks, tmp_path / "dlc.csv", "deeplabcut")
+    assert not caplog.text
+    write_tracks(tracks.select(tracks.face == 3), tmp_path / "dlc.csv", "deeplabcut", overwrite=True)
+    assert caplog.text.endswith("left from before: 'dlc.face0.csv'\n")
+    assert (tmp_path / "dlc.face0.csv").exists()

@@ -1,5 +1,6 @@
 """Saving tracks in a format of the user's choice."""
 
+import logging
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,7 +12,7 @@ from facetrail.atomic import sync
 from facetrail.errors import FacetrailError
 from facetrail.tracks.arrays import Tracks, read_tracks, repeated_entry
 from facetrail.tracks.files import LARGE_BLOCK, open_table, write_table
-from facetrail.tracks.formats import SUFFIXES
+from facetrail.tracks.formats import SUFFIXES, deeplabcut
 from facetrail.tracks.record import Source, read_record, write_record
 from facetrail.tracks.stream import TableStream
 from facetrail.tracks.table import FACE, FRAME, TIME, Values
@@ -97,6 +98,10 @@ def _save(
                 sync(file)
             for file, target in zip(made, targets, strict=True):
                 file.replace(target)
+        # After a merge, the file of an id that is gone would count its person twice.
+        if format == "deeplabcut" and (stale := deeplabcut.files_of(path) - set(targets)):
+            names = ", ".join(sorted(repr(file.name) for file in stale))
+            logging.getLogger("facetrail").warning("%s: files of other ids are left from before: %s", path, names)
     except OSError as error:
         raise FacetrailError(f"{path}: cannot be written: {error.strerror or error}") from error
 

@@ -110,3 +110,9 @@ def write(stream: TableStream, path: Path) -> list[Path]:
     for face in list(written) or [0]:
         extend(face, stream.columns.blank(0), frame_count)
     return [path_of(face) for face in sorted(written)]
+
+
+def files_of(path: Path) -> set[Path]:
+    """The files that `path` stands for and that exist, whoever wrote them."""
+    pattern = rf"{re.escape(path.stem)}\.face\d+{re.escape(path.suffix)}"
+    return {file for file in path.parent.iterdir() if re.fullmatch(pattern, file.name)}

@@ -10,8 +10,9 @@ from facetrail.model.face import Points, box_around
 from facetrail.model.scheme import Scheme
 from facetrail.model.shape import ShapeModel
 from facetrail.model.similarity import align_to, transform
+from facetrail_training.labels.complete_scheme import mean_shape
 from facetrail_training.labels.project import Project
-from napari_facetrail.editing.fitter import mean_shape, shipped_model_for
+from napari_facetrail.editing.fitter import shipped_model_for
 from napari_facetrail.editing.progress import Progress
 
 MODES = 20  # enough for pose and expression, too few to explain a slip of the hand
@@ -97,6 +98,6 @@ def _distances(points: Points, reference: ShapeModel | Points) -> NDArray[np.flo
 
 
 def _median_shape(shapes: list[Points]) -> Points:
-    mean = mean_shape(shapes)
+    mean = mean_shape(np.array(shapes))
     aligned = np.ma.masked_invalid([transform(align_to(shape, mean), shape) for shape in shapes])
     return np.asarray(np.ma.median(aligned, axis=0).filled(np.nan))

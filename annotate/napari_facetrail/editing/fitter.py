@@ -10,6 +10,7 @@ from facetrail.errors import FacetrailError
 from facetrail.model.face import Box, Face, Image, Points, box_around
 from facetrail.model.scheme import Indices, Scheme, face87
 from facetrail.model.similarity import align_to, transform
+from facetrail_training.labels.complete_scheme import mean_shape
 from facetrail_training.labels.project import Project
 from facetrail_training.labels.sheet import SheetFace, Standing
 
@@ -66,7 +67,7 @@ class MeanFitter:
         self.shape: Points | None = None
         if done:
             # Sizes are in picture diagonals and places in fractions of the picture, so no shape is stretched.
-            self.shape = mean_shape([points / np.hypot(*size) for points, size in done])
+            self.shape = _usual_shape([points / np.hypot(*size) for points, size in done])
             self._centre = np.mean([np.nanmean(points, axis=0) / size for points, size in done], axis=0)
 
     def predict(self, image: Image) -> tuple[SheetFace, ...]:
@@ -103,10 +104,8 @@ def blank_face(count: int, standing: Standing) -> SheetFace:
     return SheetFace.at(np.full((count, 2), np.nan), standing)
 
 
-def mean_shape(shapes: Sequence[Points]) -> Points:
+def _usual_shape(shapes: Sequence[Points]) -> Points:
     """Centred, with the shapes' mean size and turn. A point is NaN only if no shape has it."""
-    reference = max(shapes, key=lambda shape: np.isfinite(shape).sum())
-    aligned = np.ma.masked_invalid([transform(align_to(shape, reference), shape) for shape in shapes])
-    mean = aligned.mean(axis=0).filled(np.nan)
+    mean = mean_shape(np.array(shapes))
     centred = np.ma.masked_invalid([transform(align_to(mean, shape), mean) for shape in shapes]).mean(axis=0)
     return np.asarray((centred - centred.mean(axis=0)).filled(np.nan))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from facetrail.errors import FacetrailError
 from facetrail.video.reader import MEDIA_SUFFIXES, Video
+from facetrail_training.labels.folders import files_under
 from facetrail_training.labels.project import Project, digest_of, make_key
 from napari_facetrail.editing.progress import Progress
 
@@ -57,12 +58,4 @@ def _add_file(project: Project, path: Path, known: set[str]) -> str:
 
 
 def _media_in(folder: Path, project: Project) -> list[Path]:
-    folder = folder.resolve()
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in MEDIA_SUFFIXES
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and not path.is_relative_to(project.folder)
-        and path.is_file()
-    )
+    return [path for path in files_under(folder.resolve(), *MEDIA_SUFFIXES) if not path.is_relative_to(project.folder)]

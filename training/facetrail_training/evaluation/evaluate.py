@@ -34,7 +34,6 @@ class Evaluation:
     start: Start
     paths: tuple[Path, ...]
     truth: Array  # (faces, n, 2), NaN where unlabelled
-    hidden: NDArray[np.bool_]  # (faces, n)
     fitted: Array  # (faces, n, 2)
     confidence: Array  # (faces,)
     point_confidence: Array  # (faces, n)
@@ -95,7 +94,6 @@ def evaluate(
         start=start,
         paths=tuple(picture.path for picture in pictures for _ in picture.faces),
         truth=labels.shapes,
-        hidden=np.array([face.hidden for face in labels.faces], bool).reshape(shape[:2]),
         fitted=np.reshape([face.points for face in faces], shape),
         confidence=np.array([face.confidence for face in faces]),
         point_confidence=np.reshape([face.point_confidence for face in faces], shape[:2]),

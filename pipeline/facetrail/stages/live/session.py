@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from facetrail.align.model import Model, load_model
+from facetrail.align.model import MIN_FACE, Model, load_model
 from facetrail.stages.faces import track_faces
 from facetrail.stages.live.feed import Feed
 from facetrail.stages.measure import measure_faces
@@ -77,7 +77,7 @@ def live(
     rate: float | None = None,
     retry: float = RETRY,
     max_faces: int | None = None,
-    min_face: int = 36,
+    min_face: int = MIN_FACE,
     anchors: ArrayLike | None = None,
     smooth: bool = True,
 ) -> Session:

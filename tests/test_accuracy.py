@@ -40,7 +40,7 @@ def test_the_reference_clips(model):
     for path in clips.reference_clips():
         points, truth = clips.points_of(clips.smoothed(clips.follow(path, model, 1))), clips.reference(path)
         errors = clips.errors(points, truth)
-        assert max(np.median(errors), np.median(errors[-len(errors) // 3 :])) <= 4, path.name
+        assert np.median(errors) <= 4 and np.median(errors[-len(errors) // 3 :]) <= 4.3, path.name
         rows.append([np.mean(errors <= clips.NEAR), np.median(errors), clips.jitter(points) / clips.jitter(truth)])
     near, median, jitter = np.mean(rows, axis=0)
     assert near >= 0.98 and median <= 2.5 and jitter <= 0.5

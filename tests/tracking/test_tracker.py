@@ -93,11 +93,12 @@ def test_ids_survive_a_crossing(model, stage):
 
 
 @pytest.mark.parametrize("same_room", [False, True])
-def test_an_id_is_not_carried_across_a_cut(model, stage, same_room):
+@pytest.mark.parametrize("max_faces", [None, 1])
+def test_an_id_is_not_carried_across_a_cut(model, stage, same_room, max_faces):
     after = stage(hopper=300)
     if not same_room:
         after[:, :230], after[:, 370:] = 255 - after[:, :230], 255 - after[:, 370:]
-    assert ids(follow(model, [stage(collins=300)] * 3 + [after] * 3)) == [[0]] * 3 + [[1]] * 3
+    assert ids(follow(model, [stage(collins=300)] * 3 + [after] * 3, max_faces=max_faces)) == [[0]] * 3 + [[1]] * 3
 
 
 def test_one_face_is_kept_when_a_larger_one_appears(model, stage):

@@ -43,7 +43,7 @@ class Track:
     def see(self, face: Face, box: Box, look: Look, time: float) -> None:
         seconds = time - self.time
         x, y = _displacement(self.box, box)
-        self.velocity = (0.0, 0.0) if self.lost or seconds <= 0 else (x / seconds, y / seconds)
+        self.velocity = (x / seconds, y / seconds) if 0 < seconds <= LONGEST_COAST else (0.0, 0.0)
         self.face = Face(face.points, face.confidence, face.point_confidence, self.face.id)
         self.box, self.time, self.look = box, time, look
         self.lost = self.lost_abruptly = False

@@ -16,7 +16,7 @@ from facetrail.tracking.identity import MEMORY, UNCHANGED, Track
 from facetrail.tracking.search import Area, Sweep, around, everywhere, proposals
 from facetrail.tracking.smoothing import CausalSmoother
 
-REPLACED = 0.5  # the likeness of a face in two frames below which it is not simply followed on
+REPLACED = 0.35  # the likeness of a face in two frames below which it is not simply followed on
 FAR = 0.08  # of a face's size: a fit that ends this far from its start is made again from there
 CLEAR = 0.7  # the mean confidence of a face's points from which its look can be trusted
 VIGIL = 1.0  # seconds for which the place of a lost face is searched in every frame
@@ -127,9 +127,10 @@ class Tracker:
         for track in self._watched():
             if track.is_due(self._time):
                 near = around(image, track.box, track.reach(self._time), self.min_face)
-                area = everywhere(image, near.smallest, near.largest) if track.searched <= track.time else near
+                at_once = track.searched <= track.time
+                area = everywhere(image, near.smallest, near.largest) if at_once else near
                 # The detector misses faces that are turned or rolled; their last shape may still find them.
-                look_in([] if change else [area], [track.face.points])
+                look_in([] if change else [area], [track.face.points], thorough=not at_once)
                 track.searched = self._time
         thorough = change is Change.CUT or self._sweep.thorough
         if areas := [everywhere(image, self.min_face)] if change else self._sweep.due(interval):
@@ -156,7 +157,8 @@ class Tracker:
                 continue  # probably a lost face, too hidden to be recognised
             if len(self._tracks) >= self.max_faces:
                 # A lost face holds its place for a while, so that the tracker does not jump to a bystander.
-                self._tracks = [track for track in self._tracks if self._time - track.time <= VIGIL]
+                holding = [track for track in self._watched() if not same_place(box, track.box)]
+                self._tracks = [track for track in self._tracks if not track.lost or track in holding]
             if len(self._tracks) < self.max_faces:
                 self._tracks.append(Track.begin(face, self._next_id, image, self._time))
                 self._next_id += 1

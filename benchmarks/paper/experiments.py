@@ -92,7 +92,7 @@ def lip_responses(model: Model, sample: Sample) -> tuple[np.ndarray, float]:
 
     Also returns how many pixels of a FACE_SIZE face one of its steps is.
     """
-    search = model.searches[-1]
+    search = model.aligner.searches[-1]
     level = search.level
     level = replace(level, window=AROUND, width=level.width + AROUND, height=level.height + AROUND)
     if isinstance(search.local_model, Baseline):
@@ -122,7 +122,7 @@ def lip_peaks(model: Model, sample: Sample) -> np.ndarray:
 
 def time_iteration(model: Model, sample: Sample) -> float:
     """Median CPU milliseconds, on one core, to warp, search for all the points and fit the shape once."""
-    search, correction, times = model.searches[-1], model.parameters.passes[-1].correction, []
+    search, correction, times = model.aligner.searches[-1], model.parameters.passes[-1].correction, []
     cv2.setNumThreads(1)  # idle threads that spin would count as CPU time
     with threadpool_limits(1):
         for image, truth in sample:

@@ -94,6 +94,11 @@ def test_min_face_leaves_smaller_faces_out(model, portrait):
     assert (len(model.detect(small)), len(model.detect(small, min_face=60))) == (1, 0)
 
 
+def test_a_dense_crowd_is_found_to_its_last_row(model, portrait):
+    head = cv2.resize(portrait[60:200, 164:284], None, fx=0.45, fy=0.45, interpolation=cv2.INTER_AREA)
+    assert len(model.detect(np.tile(head, (20, 30, 1)))) >= 595
+
+
 sides = st.one_of(st.integers(1, 70), st.sampled_from([200, 3000]))
 
 

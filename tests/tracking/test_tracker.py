@@ -112,6 +112,13 @@ def test_anchors_choose_the_face(model, stage):
     assert all(centre(face)[0] < 200 for (face,) in follow(model, [image] * 5, max_faces=1, anchors=anchors))
 
 
+def test_anchors_on_no_face_are_refused_rather_than_replaced_by_a_bystander(model, stage):
+    image = stage(collins=150)
+    anchors = model.detect(image)[0].points[list(model.scheme.anchors)] + (350, 0)
+    with pytest.raises(FacetrailError, match="on no face"):
+        follow(model, [image], max_faces=1, anchors=anchors)
+
+
 def test_fast_motion_is_followed(model, stage):
     """Up to a third of the face's size in a frame."""
     places = 320 + 200 * np.sin(np.arange(60) * 0.16)

@@ -1,6 +1,5 @@
 """Training itself, on drawn kites."""
 
-import os
 from dataclasses import replace
 
 import cv2
@@ -10,6 +9,7 @@ import pytest
 from facetrail.model.classifiers import BINS
 from facetrail.model.face import box_around
 from facetrail.video.photo import read_photo
+from facetrail_training.background import Scene, find_background
 from facetrail_training.boosting import boost
 from facetrail_training.deform import push
 from facetrail_training.evaluation.evaluate import evaluate
@@ -19,6 +19,7 @@ from facetrail_training.labels.complete_scheme import complete_scheme
 from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels
 from facetrail_training.settings import Settings
 from facetrail_training.train import train
+from facetrail_training.work import Work
 from tests.training.labels.made_up import kites, with_shapes
 
 QUICK = Settings(effort=0.05, detector=False)
@@ -39,7 +40,7 @@ def test_boosting_finds_the_feature_that_tells():
 
 def test_a_seed_gives_one_model_on_any_number_of_cores(labels, monkeypatch):
     first = train(labels, QUICK).digest
-    monkeypatch.setattr(os, "cpu_count", lambda: 5)
+    monkeypatch.setattr("facetrail_training.work.usable_cores", lambda: 5)
     assert train(labels, QUICK).digest == first
     assert train(labels, replace(QUICK, seed=1)).digest != first
 
@@ -64,6 +65,12 @@ def test_a_small_object_gets_a_detector(labels, tmp_path):
     result = evaluate(model, Labels(labels.scheme, tuple(pictures[12:])), "detector")
     assert model.has_detector and result.pixel_errors.mean() < 1.5
     assert not any(count for _, count in result.false_faces)
+
+
+def test_no_background_is_taken_inside_a_crowd():
+    crowd = Scene(np.zeros((400, 400), np.uint8), np.empty((0, 3)), np.array([[200.0, 200, 300]]))
+    found = find_background("", [crowd] * 20, None, 10, Work(0, lambda *_: None))
+    assert len(found) > 20 and all(np.abs(square[:2] - 200).max() > 149 for _, square in found)
 
 
 @pytest.fixture(scope="module")

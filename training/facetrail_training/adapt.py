@@ -39,7 +39,7 @@ def adapt(base: Model, labels: Labels, settings: Settings, work: Work) -> Model:
     for index, step in enumerate(passes):
         assert step.correction is not None
         name = f"Pass {index + 1} of {len(passes)}"
-        mistakes = collect_mistakes(name, shape, base.searches, passes[: index + 1], views.draw, count, work)
+        mistakes = collect_mistakes(name, shape, base.aligner.searches, passes[: index + 1], views.draw, count, work)
         passes[index] = replace(
             step, correction=refit(step.correction, mistakes, max(BASE_FACES / len(shapes), MOST_SHARE))
         )

@@ -52,9 +52,11 @@ def read_scenes(labels: Labels, most: int, work: Work) -> list[Scene]:
 
 
 def _beside_faces(scene: Scene, squares: NDArray[np.float64]) -> NDArray[np.float64]:
-    for known, allowed in ((scene.faces, 0.22), (scene.ignored, 0.05)):
-        for square in known:
-            squares = squares[overlaps(squares, square) < allowed]
+    for face in scene.faces:
+        squares = squares[overlaps(squares, face) < 0.22]
+    for region in scene.ignored:  # it may be a crowd, of faces much smaller than itself
+        outside = np.abs(squares[:, :2] - region[:2]).max(axis=1) > region[2] / 2
+        squares = squares[outside & (overlaps(squares, region) < 0.05)]
     return squares
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from facetrail.align.aligner import START_MODES
 from facetrail.align.bayes import Floats
-from facetrail.align.model import START_MODES
 from facetrail.align.region import Region
 from facetrail.align.search import LevelSearch
 from facetrail.model.face import Image, Points, box_around

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from facetrail.align.model import START_MODES
+from facetrail.align.aligner import START_MODES
 from facetrail.model.face import Points, box_around
 from facetrail.model.shape import ShapeModel
 from facetrail.model.similarity import similarity, transform

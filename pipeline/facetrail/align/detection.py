@@ -13,13 +13,13 @@ from facetrail.align.region import halve, octave_of
 from facetrail.align.vector import vote_adder
 from facetrail.jit import long_kernel
 from facetrail.model.classifiers import CASCADE_STEP, Detector
-from facetrail.model.face import Image
+from facetrail.model.face import Box, Image
 
 Proposals = NDArray[np.float64]  # (k, 4): a square's centre x and y, its side, and its votes
 
 SCALE_STEP = 2 ** (1 / 3)
 RUN = 32  # windows along a row that are classified at once
-MOST_HITS = 4096  # in one layer; no real picture comes near
+DENSEST = 16  # windows for each hit; a picture tiled with the smallest faces has several times as many
 SPARSEST = 2  # octaves beyond this are made by averaging, or fine texture would alias into false alarms
 HASTY_VOTES, HASTY_LEAD = 45, 3  # a scan that is not thorough asks for more votes, and skips rows
 OVERHANG = 6  # pixels of a window that may lie outside the picture
@@ -36,7 +36,7 @@ def run_cascade(
     Every second row is classified only where the row above or below it passed `lead` steps.
     """
     height, width = integrals.shape[1:]
-    hits, count = np.empty((MOST_HITS, 3), np.int64), 0
+    hits, count = np.empty((max(height * width // DENSEST, 1024), 3), np.int64), 0
     votes, passed = np.empty(RUN, np.int16), np.zeros((height + 1, width // RUN), np.int16)
     for turn in range(height - 2 * reach + 1):
         y = reach + (turn + 1 if turn % 2 else max(turn - 1, 0))  # rows 0, 2, 1, 4, 3, ...
@@ -56,7 +56,7 @@ def run_cascade(
                     break
             else:
                 for x in range(RUN):
-                    if votes[x] >= thresholds[-1] and count < MOST_HITS:
+                    if votes[x] >= thresholds[-1] and count < len(hits):
                         hits[count, 0], hits[count, 1], hits[count, 2] = left + x, y, votes[x]
                         count += 1
     return hits[:count]
@@ -121,3 +121,11 @@ def strongest(hits: Proposals) -> Proposals:
         kept.append([*hits[overlap > 0.55, :3].mean(axis=0), hits[0, 3]])
         hits = hits[overlap < 0.3]
     return np.array(kept).reshape(-1, 4)
+
+
+def propose(
+    detector: Detector, image: Image, smallest: float, largest: float = math.inf, thorough: bool = True
+) -> list[Box]:
+    """Rough boxes, the likeliest first. Many hold no face."""
+    squares = strongest(scan(detector, image, smallest, largest, thorough))
+    return [(x - side / 2, y - side / 2, side, side) for x, y, side, _ in squares.tolist()]

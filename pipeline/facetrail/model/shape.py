@@ -32,6 +32,8 @@ class ShapeModel:
 
     def project(self, points: Points, modes: int) -> Points:
         """The nearest shape that the first `modes` modes can make, in the frame of `points`."""
+        if points.shape != self.mean.shape:
+            raise ValueError(f"expected points of shape {self.mean.shape}, not {points.shape}")
         return _project(self.mean, self.modes[:modes], points)
 
     def start_in_box(self, box: Box) -> Points:

@@ -19,6 +19,17 @@ KEEPSAKE_EVERY = 0.25  # seconds
 KEEPSAKES = 6  # a face is usually half covered or turned just before it is lost, so older looks are kept too
 
 
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    face: Face
+    box: Box
+    look: Look
+
+    @classmethod
+    def of(cls, face: Face, image: Image) -> "Sighting":
+        return cls(face, box_around(face.points), face_look(image, face.points))
+
+
 @dataclass(eq=False)
 class Track:
     face: Face
@@ -32,15 +43,15 @@ class Track:
     lost_abruptly: bool = False  # in a frame that may have been a cut
 
     @classmethod
-    def begin(cls, face: Face, face_id: int, image: Image, time: float) -> "Track":
-        look = face_look(image, face.points)
-        return cls(replace(face, id=face_id), box_around(face.points), time, look, [(time, look)])
+    def begin(cls, seen: Sighting, face_id: int, time: float) -> "Track":
+        return cls(replace(seen.face, id=face_id), seen.box, time, seen.look, [(time, seen.look)])
 
     def expected(self, time: float) -> Points:
         seconds = MOMENTUM * min(time - self.time, LONGEST_COAST)
         return self.face.points + (self.velocity[0] * seconds, self.velocity[1] * seconds)  # noqa: RUF005
 
-    def see(self, face: Face, box: Box, look: Look, time: float) -> None:
+    def see(self, seen: Sighting, time: float) -> None:
+        face, box, look = seen.face, seen.box, seen.look
         seconds = time - self.time
         x, y = _displacement(self.box, box)
         self.velocity = (x / seconds, y / seconds) if 0 < seconds <= LONGEST_COAST else (0.0, 0.0)
@@ -55,9 +66,9 @@ class Track:
         self.face = replace(self.face, points=self.face.points * (x, y))
         self.box, self.velocity = box_around(self.face.points), (0.0, 0.0)
 
-    def constancy(self) -> float:
-        """How much the face still looks as it did; low once the fit has slid onto someone else."""
-        return self.face.confidence * sum(likeness(self.look, look) for _, look in self.keepsakes) / len(self.keepsakes)
+    def constancy(self, seen: Sighting) -> float:
+        """How much a fit looks as this face did; low once the fit has slid onto someone else."""
+        return seen.face.confidence * sum(likeness(seen.look, look) for _, look in self.keepsakes) / len(self.keepsakes)
 
     def resemblance(self, look: Look) -> float:
         return max(likeness(look, known) for _, known in (*self.keepsakes, (self.time, self.look)))
@@ -77,11 +88,11 @@ class Track:
     def _distance(self, box: Box) -> float:
         return math.hypot(*_displacement(self.box, box)) / self.box[2]
 
-    def claim(self, box: Box, look: Look, time: float) -> float:
+    def claim(self, seen: Sighting, time: float) -> float:
         """How well a face that was found matches this lost one; 0 if it cannot be the same."""
-        distance, resemblance = self._distance(box), self.resemblance(look)
+        distance, resemblance = self._distance(seen.box), self.resemblance(seen.look)
         least = UNCHANGED if self.lost_abruptly else min(NEARBY_LIKENESS + PER_SIZE * distance, DISTANT_LIKENESS)
-        if resemblance < least or not self.could_be_at(box, time):
+        if resemblance < least or not self.could_be_at(seen.box, time):
             return 0.0
         return resemblance / (1 + PER_SIZE * distance)
 

@@ -3,7 +3,8 @@
 import math
 from typing import NamedTuple
 
-from facetrail.align.model import Model
+from facetrail.align.detection import propose
+from facetrail.model.classifiers import Detector
 from facetrail.model.face import Box, Image
 
 SWEEP = 0.92  # seconds in which the whole picture is searched at every size
@@ -42,11 +43,11 @@ def around(image: Image, box: Box, reach: float, min_face: float) -> Area:
     return Area(left, top, right, bottom, smallest, 1.9 * smallest)
 
 
-def proposals(model: Model, image: Image, area: Area, thorough: bool) -> list[Box]:
+def proposals(detector: Detector, image: Image, area: Area, thorough: bool) -> list[Box]:
     if area.right <= area.left or area.bottom <= area.top:
         return []
     part = image[area.top : area.bottom, area.left : area.right]
-    boxes = model.propose(part, area.smallest, area.largest, thorough)
+    boxes = propose(detector, part, area.smallest, area.largest, thorough)
     return [(x + area.left, y + area.top, side, side) for x, y, side, _ in boxes]
 
 

@@ -6,18 +6,19 @@ from itertools import chain, combinations
 
 from numpy.typing import ArrayLike
 
+from facetrail.align.confirmation import confirm
 from facetrail.align.inputs import checked_image, checked_points
 from facetrail.align.model import MIN_FACE, Model, load_model
 from facetrail.errors import FacetrailError
 from facetrail.model.face import DOUBTFUL, Face, Image, Points, box_around, same_place
-from facetrail.tracking.appearance import face_look, likeness
+from facetrail.tracking.appearance import likeness
 from facetrail.tracking.cuts import Change, CutDetector
-from facetrail.tracking.identity import MEMORY, UNCHANGED, Track
+from facetrail.tracking.identity import MEMORY, UNCHANGED, Sighting, Track
 from facetrail.tracking.search import Area, Sweep, around, everywhere, proposals
 from facetrail.tracking.smoothing import CausalSmoother
 
 REPLACED = 0.35  # the likeness of a face in two frames below which it is not simply followed on
-FAR = 0.08  # of a face's size: a fit that ends this far from its start is made again from there
+FAR = 0.04  # of a face's size, in x and y on average: a fit that ends this far from its start is made again
 CLEAR = 0.7  # the mean confidence of a face's points from which its look can be trusted
 VIGIL = 1.0  # seconds for which the place of a lost face is searched in every frame
 USUAL_INTERVAL = 1 / 30  # seconds, assumed between frames whose time does not advance
@@ -61,19 +62,11 @@ class Tracker:
         interval = time - self._given_time if time > self._given_time else USUAL_INTERVAL
         self._time, self._given_time = self._time + min(interval, 2 * MEMORY), time
         self._take_size(image)
-        change = self._cuts.update(image)
-
-        followed = [track for track in self._tracks if not track.lost]
-        for track in followed:
-            self._follow(track, image, abrupt=bool(change))
-        self._separate()
-        if not all(track.lost for track in followed):  # a face that is unchanged shows that the scene is too
-            change = Change.NONE
-        cut = change is Change.CUT
-        self._tracks = [t for t in self._tracks if not t.lost or (not cut and self._time - t.time < MEMORY)]
+        change = self._follow_all(image, self._cuts.update(image))
+        memory = 0 if change is Change.CUT else MEMORY
+        self._tracks = [track for track in self._tracks if not track.lost or self._time - track.time < memory]
         if self._anchors is not None:
-            self._admit([self.model.fit(image, anchors=self._anchors)], image)
-            self._anchors = None
+            self._start_from_anchors(image)
         if sum(not track.lost for track in self._tracks) < self.max_faces:
             self._admit(self._search(image, change, interval), image)
 
@@ -92,35 +85,49 @@ class Tracker:
     def _watched(self) -> list[Track]:
         return [track for track in self._tracks if track.lost and self._time - track.time <= VIGIL]
 
-    def _follow(self, track: Track, image: Image, abrupt: bool) -> None:
-        start = track.expected(self._time)
-        face = self.model.follow(image, start)
-        box = box_around(face.points)
-        if face.confidence < DOUBTFUL or abs(face.points - start).mean() > FAR / 2 * box[2]:
-            face = self.model.follow(image, face.points)
-            box = box_around(face.points)
-        look = face_look(image, face.points)
-        if face.confidence >= DOUBTFUL and likeness(look, track.look) >= (UNCHANGED if abrupt else REPLACED):
-            track.see(face, box, look, self._time)
-        else:
-            track.lost, track.lost_abruptly = True, abrupt
+    def _follow_all(self, image: Image, change: Change) -> Change:
+        """Returns what is left of `change`: a face that is unchanged shows that the scene is too."""
+        followed = [track for track in self._tracks if not track.lost]
+        least = UNCHANGED if change else REPLACED
+        seen = {track: sighting for track in followed if (sighting := self._follow(track, image, least))}
+        # Of two tracks on one face, the one that it resembles less is lost.
+        for pair in combinations(list(seen), 2):
+            if pair[0] in seen and pair[1] in seen and same_place(seen[pair[0]].box, seen[pair[1]].box):
+                del seen[min(pair, key=lambda track: track.constancy(seen[track]))]
+        for track in followed:
+            if track in seen:
+                track.see(seen[track], self._time)
+            else:
+                track.lost, track.lost_abruptly = True, bool(change) and not seen
+        return Change.NONE if seen else change
 
-    def _separate(self) -> None:
-        """Of two tracks on one face, the one that it resembles less is lost."""
-        for pair in combinations(self._tracks, 2):
-            if same_place(pair[0].box, pair[1].box) and not (pair[0].lost or pair[1].lost):
-                min(pair, key=Track.constancy).lost = True
+    def _follow(self, track: Track, image: Image, least_likeness: float) -> Sighting | None:
+        start = track.expected(self._time)
+        face = self.model.aligner.follow(image, start)
+        if face.confidence < DOUBTFUL or abs(face.points - start).mean() > FAR * track.box[2]:
+            face = self.model.aligner.follow(image, face.points)
+        if not face.confidence >= DOUBTFUL:
+            return None
+        sighting = Sighting.of(face, image)
+        return sighting if likeness(sighting.look, track.look) >= least_likeness else None
+
+    def _start_from_anchors(self, image: Image) -> None:
+        face, self._anchors = self.model.fit(image, anchors=self._anchors), None
+        if face.confidence < DOUBTFUL:  # going on would track someone else in its place
+            raise FacetrailError("the anchors are on no face that the model can fit: check their order and the frame")
+        self._admit([face], image)
 
     def _search(self, image: Image, change: Change, interval: float) -> list[Face]:
         taken = [track.box for track in self._tracks if not track.lost]
-        if not self.model.has_detector:
+        detector = self.model.parameters.detector
+        if detector is None:
             return [] if taken else self.model.detect(image)
         faces: list[Face] = []
 
         def look_in(areas: list[Area], shapes: Sequence[Points] = (), thorough: bool = False) -> None:
-            boxes = (box for area in areas for box in proposals(self.model, image, area, thorough))
+            boxes = (box for area in areas for box in proposals(detector, image, area, thorough))
             starts = chain(shapes, map(self.model.shape.start_in_box, boxes))
-            found = self.model.confirm(image, starts, taken, self.min_face, thorough)
+            found = confirm(self.model.aligner, image, starts, taken, self.min_face, thorough)
             taken.extend(box_around(face.points) for face in found)
             faces.extend(found)
 
@@ -139,26 +146,20 @@ class Tracker:
 
     def _admit(self, faces: list[Face], image: Image) -> None:
         """Give each face, the largest first, the id of the lost track that claims it best, or a new one."""
-        found = [
-            (face, box_around(face.points), face_look(image, face.points))
-            for face in faces
-            if face.confidence >= DOUBTFUL
-        ]
-        lost = [track for track in self._tracks if track.lost]
-        claims = [
-            (track.claim(box, look, self._time), i, track) for i, (_, box, look) in enumerate(found) for track in lost
-        ]
-        new = dict(enumerate(found))
-        for claim, i, track in sorted(claims, key=lambda entry: -entry[0]):
-            if claim > 0 and track.lost and i in new:
-                track.see(*new.pop(i), self._time)
-        for face, box, _ in new.values():
-            if face.point_confidence.mean() < CLEAR and any(t.could_be_at(box, self._time) for t in self._watched()):
+        new = [Sighting.of(face, image) for face in faces if face.confidence >= DOUBTFUL]
+        claims = [(track.claim(seen, self._time), track, seen) for seen in new for track in self._tracks if track.lost]
+        for claim, track, seen in sorted(claims, key=lambda entry: -entry[0]):
+            if claim > 0 and track.lost and seen in new:
+                track.see(seen, self._time)
+                new.remove(seen)
+        for seen in new:
+            watched = self._watched()
+            if seen.face.point_confidence.mean() < CLEAR and any(t.could_be_at(seen.box, self._time) for t in watched):
                 continue  # probably a lost face, too hidden to be recognised
             if len(self._tracks) >= self.max_faces:
                 # A lost face holds its place for a while, so that the tracker does not jump to a bystander.
-                holding = [track for track in self._watched() if not same_place(box, track.box)]
+                holding = [t for t in watched if not (t.lost_abruptly and same_place(seen.box, t.box))]
                 self._tracks = [track for track in self._tracks if not track.lost or track in holding]
             if len(self._tracks) < self.max_faces:
-                self._tracks.append(Track.begin(face, self._next_id, image, self._time))
+                self._tracks.append(Track.begin(seen, self._next_id, self._time))
                 self._next_id += 1

@@ -32,7 +32,7 @@ def track_clip(job: Job, request: Request, threads: int = 0, progress: Progress 
     try:
         return _track_clip(job, request, threads, progress)
     except FacetrailError as error:
-        problem = str(error)
+        problem = str(error) if job.source.name in str(error) else f"{job.source}: {error}"
     except OSError as error:
         problem = f"{job.source}: its results cannot be written to {job.stem.parent}: {error.strerror or error}"
     except Exception as error:  # a fault of ours with one clip must not cost the batch its others

@@ -22,11 +22,6 @@ from facetrail.stages.batch.job import Job, Outcome, Progress, Request
 _GRACE_SECONDS = 3
 
 
-def usable_cores() -> int:
-    """Those that a scheduler or `taskset` has left us, where the system tells."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def limit_threads(threads: int) -> None:
     """Keep the libraries' own pools from competing with the other workers."""
     import cv2

@@ -4,11 +4,12 @@ from collections.abc import Generator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from facetrail.cores import usable_cores
 from facetrail.errors import FacetrailError
 from facetrail.stages.batch.clip import outcome_of, track_clip
 from facetrail.stages.batch.job import Job, Outcome, Progress, Request
 from facetrail.stages.batch.outputs import finished_record
-from facetrail.stages.batch.processes import run_in_processes, usable_cores
+from facetrail.stages.batch.processes import run_in_processes
 
 
 def run_batch(

@@ -106,7 +106,7 @@ def _warm_up(model: Model) -> None:
     """Run every kernel once, so that neither the first frame nor the first face waits for one to load."""
     noise = np.random.default_rng(0).integers(0, 256, (240, 320), np.uint8)
     noise.flags.writeable = False  # as a decoder's luma is
-    face = model.follow(noise, model.fit(noise, box=(100, 60, 120, 120)).points)
+    face = model.aligner.follow(noise, model.fit(noise, box=(100, 60, 120, 120)).points)
     tracker, smoother = Tracker(model), CausalSmoother()
     for moment in (0.0, 0.1):
         tracker.update(noise, moment)

@@ -18,15 +18,20 @@ def annotate(
     """Label pictures in napari by correcting a fit."""
     napari = import_extra("napari", "annotate")
     from facetrail.model.scheme import read_scheme
-    from napari_facetrail.display import require_display
+    from napari_facetrail.display import explaining_abort, require_qt
     from napari_facetrail.editing.document import open_project
-    from napari_facetrail.window.launch import launch
 
     if project.is_file():
         raise FacetrailError(f"{project}: is a file; name a project folder first, then the media")
     for path in media or ():
         if not path.exists():
             raise FacetrailError(f"{path}: no such file or folder")
-    require_display()
+    require_qt()
+    from napari.qt import get_qapp
+
+    from napari_facetrail.window.launch import launch
+
+    with explaining_abort("It needs a desktop or ssh -X, and the libraries that docs/labelling.md lists."):
+        get_qapp()
     launch(open_project(project, read_scheme(scheme) if scheme else None), media or [])
     napari.run()

@@ -21,6 +21,7 @@ from napari_facetrail.editing.document import Document, open_project
 from napari_facetrail.editing.media import add_media
 from napari_facetrail.window import tasks
 from napari_facetrail.window.commands import COMMANDS
+from napari_facetrail.window.launch import launch
 from napari_facetrail.window.timeline import UNSURE_GROUND, plot
 from napari_facetrail.window.workbench import workbench_of
 
@@ -236,3 +237,13 @@ def test_every_command_is_documented_with_its_key():
 def test_the_plugin_uses_no_private_name_of_naparis():
     for path in Path(napari_facetrail.__file__).parent.rglob("*.py"):
         assert not re.findall(r"napari[\w.]*\._\w+|(?:viewer|window|layer|camera)\._[a-z]\w*", path.read_text()), path
+
+
+def test_the_commands_window_fits_on_the_screen(display, qapp, tmp_path, monkeypatch):
+    show = napari.Viewer.show
+    monkeypatch.setattr(napari.Viewer, "show", lambda viewer: (show(viewer), viewer.window.resize(4000, 3000)))
+    bench = launch(open_project(tmp_path / "project"))
+    size, least, screen = bench.window.size(), bench.window.minimumSize(), bench.window.screen().availableSize()
+    bench.viewer.close()
+    assert size == screen.expandedTo(least)
+    assert least.width() <= 1280 and least.height() <= 800

@@ -21,6 +21,9 @@ def launch(project: Project, media: Sequence[Path] = ()) -> Workbench:
     for dock in bench.window.findChildren(QDockWidget):
         if PLUGIN not in dock.windowTitle():
             dock.hide()
+    QApplication.processEvents()  # lowers the window's minimum size, which still counts the hidden panels
+    # napari sizes its first window to hold every panel, which is more than a laptop's screen.
+    bench.window.resize(bench.window.size().boundedTo(bench.window.screen().availableSize()))
     QApplication.processEvents()  # the first zoom needs the canvas at its size
     with bench.reporting():
         bench.open(project)

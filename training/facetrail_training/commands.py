@@ -59,8 +59,9 @@ def train(
 
     began, source = time.monotonic(), _name(paths)
     settings = Settings(method=method, seed=seed, mirror=mirror, detector=detector, effort=effort)
-    if base and scheme:
-        raise FacetrailError("--scheme does not go with --base: the base model brings its own")
+    for part, given in {"scheme": scheme, "method": method != "default", "detector": detector is not None}.items():
+        if base and given:
+            raise FacetrailError(f"the {part} cannot be chosen with --base: the base model brings its own")
     _prepare_output(output, ".npz")
     base_model = load_model(base) if base else None
     wanted = base_model.scheme if base_model else load_scheme(scheme) if scheme else None

@@ -5,6 +5,7 @@ import pytest
 
 from benchmarks import clips, stills
 from benchmarks.data import DATA, clip, faces
+from facetrail import track
 from facetrail_training.evaluation.errors import failure_rate
 from facetrail_training.evaluation.evaluate import evaluate
 from facetrail_training.labels.complete_scheme import complete_scheme
@@ -58,6 +59,11 @@ def test_expressions_keep_their_size(model):
 def test_smoothing_keeps_speech(model, name):
     frames = clips.follow(clip(name), model, 1)
     assert clips.lip_speed(clips.points_of(clips.smoothed(frames))) >= 0.85 * clips.lip_speed(clips.points_of(frames))
+
+
+def test_a_blink_hardly_raises_the_brows(model):
+    heights = np.array([frame.faces[0].measures["left_brow_height"] for frame in track(clip("mead_happy"), model)])
+    assert heights[[89, 117, 130, 144]].mean() - heights[[84, 112, 124, 138]].mean() < 0.025
 
 
 def test_there_are_no_ghosts(model):

@@ -86,6 +86,7 @@ def test_max_faces_min_face_and_anchors_choose_the_face(facetrail, put, model):
         (["clip.mp4", "--model", "notes.txt"], "notes.txt"),
         (["clip.mp4", "--model", "gone.npz"], "gone.npz"),
         (["clip.mp4", "-o", "notes.txt"], "notes.txt: is a file"),
+        (["clip.mp4", "-o", "new.csv"], "new.csv: is a file"),
         (["clip.mp4", "-o", "notes.txt/out"], "notes.txt/out"),
         (["clip.mp4", "--anchors", "1,2 3"], "pairs of numbers"),
         (["clip.mp4", "--anchors", "1,2 3,4"], "anchors"),

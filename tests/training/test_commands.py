@@ -70,9 +70,9 @@ def test_a_base_model_needs_no_example_of_every_point(folder, tmp_path):
 
 
 @pytest.mark.parametrize("option", ["--scheme=face68", "--method=paper", "--detector", "--no-detector"])
-def test_an_option_that_adapting_would_ignore_is_refused(tmp_path, capsys, option):
-    assert run("train", tmp_path, "-o", tmp_path / "m.npz", "--base", "face87", option) == 1
-    assert "cannot be chosen with --base" in capsys.readouterr().err
+def test_an_option_that_adapting_would_ignore_is_refused(folder, tmp_path, capsys, option):
+    assert run("train", folder / "test.json", "-o", tmp_path / "m.npz", "--base", folder / "new/kite.npz", option) == 1
+    assert "cannot be chosen" in capsys.readouterr().err
 
 
 def test_an_interrupted_run_leaves_the_old_model(folder, tmp_path, monkeypatch):

@@ -59,9 +59,8 @@ def train(
 
     began, source = time.monotonic(), _name(paths)
     settings = Settings(method=method, seed=seed, mirror=mirror, detector=detector, effort=effort)
-    for part, given in {"scheme": scheme, "method": method != "default", "detector": detector is not None}.items():
-        if base and given:
-            raise FacetrailError(f"the {part} cannot be chosen with --base: the base model brings its own")
+    if base and scheme:
+        raise FacetrailError("with a base model, the scheme cannot be chosen: it is the base's")
     _prepare_output(output, ".npz")
     base_model = load_model(base) if base else None
     wanted = base_model.scheme if base_model else load_scheme(scheme) if scheme else None

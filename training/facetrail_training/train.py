@@ -6,6 +6,7 @@ import numpy as np
 
 from facetrail.align.model import Model
 from facetrail.align.search import LevelSearch
+from facetrail.errors import FacetrailError
 from facetrail.model.classifiers import Detector
 from facetrail.model.hierarchy import Pass
 from facetrail.model.parameters import Parameters
@@ -32,6 +33,8 @@ def train(
     settings = settings or Settings()
     work = Work(settings.seed, progress or (lambda step, done, total: None))
     if base:
+        if settings.method != "default" or settings.detector is not None:
+            raise FacetrailError("with a base model, the method and the detector cannot be chosen: they are the base's")
         return adapt(base, labels, settings, work)
     scheme, plan, shapes = labels.scheme, PLANS[settings.method], labels.shapes
     amounts = amounts_for(len(shapes), settings.effort)

@@ -83,8 +83,8 @@ def track(
     settings.tracker(loaded)  # options that the model refuses are reported once, not once per clip
     summaries = Summaries(events, report, hide_picture)
     summaries.check(settings.scheme_for(loaded))
-    if output.exists() and not output.is_dir():
-        raise FacetrailError(f"{output}: is a file, but -o names the folder for the results")
+    if not output.is_dir() and (output.exists() or output.suffix.lower() in (".csv", ".parquet", ".mp4")):
+        raise FacetrailError(f"{output}: is a file's name, but -o names the folder for the results")
     chosen = tuple(dict.fromkeys(map(str, formats))) if formats else ("csv",)
     overlay = overlay or (hide_picture and not report)
     request = Request(model, loaded.digest, settings, chosen, overlay, hide_picture, summaries)

@@ -1,6 +1,5 @@
 """A local file's video stream, decoded."""
 
-import os
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -9,6 +8,7 @@ import av
 from av.container import InputContainer
 from av.stream import Discard, Disposition, Stream
 
+from facetrail.cores import usable_cores
 from facetrail.errors import FacetrailError
 from facetrail.video.inputs import MAX_FRAME_PIXELS, too_large
 from facetrail.video.truncation import ends_early
@@ -80,7 +80,7 @@ class Decoder:
             raise
         skip_other_streams(self.container, self.stream)
         self.stream.codec_context.thread_type = "AUTO"
-        self.stream.codec_context.thread_count = threads or min(MAX_THREADS, (os.cpu_count() or 1) + 1)
+        self.stream.codec_context.thread_count = threads or min(MAX_THREADS, usable_cores() + 1)
         self.rate = frame_rate(self.stream)
         self._path, self._format, self._torn = path, self.container.format.name, False
         self.lost_after: int | None = None  # a count of frames

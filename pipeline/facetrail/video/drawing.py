@@ -70,8 +70,8 @@ class Painter:
         self, planes: Sequence[Image], values: np.ndarray, scales: Sequence[float], faces: Iterable[Face]
     ) -> None:
         for face in faces:
-            if face.points.shape != (self._points, 2):
-                raise ValueError(f"expected {self._points} points, as in the scheme, not {face.points.shape}")
+            if face.points.shape != (self._points, 2) or face.point_confidence.shape != (self._points,):
+                raise ValueError(f"expected {self._points} points with a confidence each, as in the scheme")
             x, y, size, _ = box_around(face.points)
             if not abs(x) + abs(y) + size < 1e7:
                 continue

@@ -94,6 +94,13 @@ def test_min_face_leaves_smaller_faces_out(model, portrait):
     assert (len(model.detect(small)), len(model.detect(small, min_face=60))) == (1, 0)
 
 
+@pytest.mark.parametrize("degrees", [-50, -35, 35, 50])
+def test_a_tilted_face_is_found(model, portrait, face, degrees):
+    matrix = cv2.getRotationMatrix2D((224, 200), degrees, 1)
+    (found,) = model.detect(cv2.warpAffine(portrait, matrix, (512, 400)))
+    assert face_errors(found.points, transform(matrix, face.points), model.scheme) < 2
+
+
 def test_a_dense_crowd_is_found_to_its_last_row(model, portrait):
     head = cv2.resize(portrait[60:200, 164:284], None, fx=0.45, fy=0.45, interpolation=cv2.INTER_AREA)
     assert len(model.detect(np.tile(head, (20, 30, 1)))) >= 595

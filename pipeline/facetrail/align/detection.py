@@ -13,7 +13,7 @@ from facetrail.align.region import halve, octave_of
 from facetrail.align.vector import vote_adder
 from facetrail.jit import long_kernel
 from facetrail.model.classifiers import CASCADE_STEP, Detector
-from facetrail.model.face import Box, Image
+from facetrail.model.face import Image
 
 Proposals = NDArray[np.float64]  # (k, 4): a square's centre x and y, its side, and its votes
 
@@ -121,11 +121,3 @@ def strongest(hits: Proposals) -> Proposals:
         kept.append([*hits[overlap > 0.55, :3].mean(axis=0), hits[0, 3]])
         hits = hits[overlap < 0.3]
     return np.array(kept).reshape(-1, 4)
-
-
-def propose(
-    detector: Detector, image: Image, smallest: float, largest: float = math.inf, thorough: bool = True
-) -> list[Box]:
-    """Rough boxes, the likeliest first. Many hold no face."""
-    squares = strongest(scan(detector, image, smallest, largest, thorough))
-    return [(x - side / 2, y - side / 2, side, side) for x, y, side, _ in squares.tolist()]

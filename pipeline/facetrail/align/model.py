@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from facetrail.align.aligner import Aligner, mean_of
 from facetrail.align.confirmation import confirm
-from facetrail.align.detection import propose
 from facetrail.align.inputs import checked_box, checked_image, checked_pins, checked_points
+from facetrail.align.proposals import propose
 from facetrail.align.search import LocalModel
 from facetrail.atomic import replacing
 from facetrail.errors import FacetrailError
@@ -47,11 +47,10 @@ class Model:
         A model without a detector fits its one object to the whole picture.
         """
         image = checked_image(image)
-        if self.parameters.detector is None:
+        if not self.has_detector:
             return [self.fit(image)]
         self.check_min_face(min_face)
-        boxes = propose(self.parameters.detector, image, min_face)
-        return confirm(self.aligner, image, map(self.shape.start_in_box, boxes), [], min_face, thorough=True)
+        return confirm(self.aligner, image, propose(self.parameters, image, min_face), [], min_face, thorough=True)
 
     def fit(
         self,

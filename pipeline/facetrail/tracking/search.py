@@ -1,11 +1,12 @@
 """Where and when to look for faces that are not being followed."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from facetrail.align.detection import propose
-from facetrail.model.classifiers import Detector
-from facetrail.model.face import Box, Image
+from facetrail.align.proposals import propose
+from facetrail.model.face import Box, Image, Points
+from facetrail.model.parameters import Parameters
 
 SWEEP = 0.92  # seconds in which the whole picture is searched at every size
 THOROUGH_EVERY = 8  # sweeps
@@ -43,12 +44,11 @@ def around(image: Image, box: Box, reach: float, min_face: float) -> Area:
     return Area(left, top, right, bottom, smallest, 1.9 * smallest)
 
 
-def proposals(detector: Detector, image: Image, area: Area, thorough: bool) -> list[Box]:
-    if area.right <= area.left or area.bottom <= area.top:
-        return []
-    part = image[area.top : area.bottom, area.left : area.right]
-    boxes = propose(detector, part, area.smallest, area.largest, thorough)
-    return [(x + area.left, y + area.top, side, side) for x, y, side, _ in boxes]
+def proposals(parameters: Parameters, image: Image, area: Area, thorough: bool) -> Iterator[Points]:
+    if area.right > area.left and area.bottom > area.top:
+        part = image[area.top : area.bottom, area.left : area.right]
+        for start in propose(parameters, part, area.smallest, area.largest, thorough):
+            yield start + (area.left, area.top)  # noqa: RUF005
 
 
 class Sweep:

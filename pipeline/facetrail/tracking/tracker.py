@@ -119,14 +119,12 @@ class Tracker:
 
     def _search(self, image: Image, change: Change, interval: float) -> list[Face]:
         taken = [track.box for track in self._tracks if not track.lost]
-        detector = self.model.parameters.detector
-        if detector is None:
+        if not self.model.has_detector:
             return [] if taken else self.model.detect(image)
         faces: list[Face] = []
 
         def look_in(areas: list[Area], shapes: Sequence[Points] = (), thorough: bool = False) -> None:
-            boxes = (box for area in areas for box in proposals(detector, image, area, thorough))
-            starts = chain(shapes, map(self.model.shape.start_in_box, boxes))
+            starts = chain(shapes, *(proposals(self.model.parameters, image, area, thorough) for area in areas))
             found = confirm(self.model.aligner, image, starts, taken, self.min_face, thorough)
             taken.extend(box_around(face.points) for face in found)
             faces.extend(found)

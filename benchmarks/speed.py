@@ -23,7 +23,7 @@ from facetrail.video.overlay import X264
 from facetrail.video.photo import read_photo
 from facetrail.video.reader import Video
 
-TURNS = 3
+TURNS = 5
 FRAMES = 4000
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}
 
@@ -85,7 +85,8 @@ def command():
                     "MediaPipe loop": lambda out=out: plain("mediapipe", out.with_suffix(".csv")),
                     "track": track,
                     "decoding": lambda: plain("decode"),
-                }
+                },
+                turns=3,
             ) | in_turns(
                 {
                     "track --overlay": lambda: track("--overlay"),

@@ -106,6 +106,17 @@ def test_one_face_is_kept_when_a_larger_one_appears(model, stage):
     assert ids(frames) == [[0]] * 43 and centre(frames[-1][0])[0] < 200
 
 
+def test_a_still_bystander_is_taken_once_the_face_has_gone(model, stage):
+    frames = [stage(collins=150, hopper=x) for x in [450] * 40 + list(range(450, 750, 10)) + [750] * 60]
+    assert ids(follow(model, frames, max_faces=1))[-1] == [1]
+
+
+def test_a_face_that_fades_into_a_still_scene_is_found(model, stage):
+    before, after = stage(collins=150), stage(collins=150, hopper=450)
+    shares = np.clip((np.arange(100) - 60) / 12, 0, 1)
+    assert ids(follow(model, [cv2.addWeighted(before, 1 - share, after, share, 0) for share in shares]))[-1] == [0, 1]
+
+
 def test_anchors_choose_the_face(model, stage):
     image = stage(collins=150, hopper=450)
     anchors = model.detect(image)[1].points[list(model.scheme.anchors)]

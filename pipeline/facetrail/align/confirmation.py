@@ -29,17 +29,21 @@ def confirm(
 ) -> list[Face]:
     """The faces that the starts lead to, the largest first, but for those in the `taken` places.
 
-    The likeliest starts come first: unless `thorough`, it gives up after a few failures.
+    Unless `thorough`, it tries only the most promising, and gives up after a few failures.
     """
     faces: dict[Box, Face] = {}
 
     def is_free(box: Box) -> bool:
         return not any(same_place(box, other) for other in (*taken, *faces))
 
-    least, failures = (HOPELESS, math.inf) if thorough else (UNPROMISING, MOST_FAILURES)
+    if thorough:  # lazily, since each face that is found spares the starts that lie on it
+        starts = (s for s in starts if is_free(box_around(s)) and _screen(aligner, image, s) >= HOPELESS)
+    else:
+        screened = [(_screen(aligner, image, start), start) for start in starts if is_free(box_around(start))]
+        best_first = sorted(screened, key=lambda pair: -pair[0])
+        starts = (start for odds, start in best_first if odds >= UNPROMISING and is_free(box_around(start)))
+    failures = math.inf if thorough else MOST_FAILURES
     for start in starts:
-        if not is_free(box_around(start)) or _screen(aligner, image, start) < least:
-            continue
         if face := _verify(aligner, image, start):
             box = box_around(face.points)
             if box[2] >= SLACK * min_face and is_free(box):

@@ -11,7 +11,7 @@ from facetrail.align.channels import Integrals, integral_channels
 from facetrail.align.haar import Placed, place_features
 from facetrail.align.region import halve, octave_of
 from facetrail.align.vector import vote_adder
-from facetrail.jit import long_kernel
+from facetrail.jit import kernel, long_kernel
 from facetrail.model.classifiers import CASCADE_STEP, Detector
 from facetrail.model.face import Image
 
@@ -21,7 +21,7 @@ SCALE_STEP = 2 ** (1 / 3)
 RUN = 32  # windows along a row that are classified at once
 DENSEST = 16  # windows for each hit; a picture tiled with the smallest faces has several times as many
 SPARSEST = 2  # octaves beyond this are made by averaging, or fine texture would alias into false alarms
-HASTY_VOTES, HASTY_LEAD = 45, 3  # a scan that is not thorough asks for more votes, and skips rows
+HASTY_VOTES, HASTY_LEAD = 60, 4  # a scan that is not thorough asks for more votes, and skips rows
 OVERHANG = 6  # pixels of a window that may lie outside the picture
 
 add_run_votes = vote_adder(1, RUN)
@@ -105,11 +105,16 @@ def scan(
     return np.concatenate(found)
 
 
+@kernel
 def overlaps(squares: NDArray[np.float64], square: NDArray[np.float64]) -> NDArray[np.float64]:
     """Intersection over union of squares given as centre x, y and side."""
-    sides, side = squares[:, 2:3], square[2]
-    shared = np.clip((sides + side) / 2 - np.abs(squares[:, :2] - square[:2]), 0, np.minimum(sides, side)).prod(axis=1)
-    return shared / (sides[:, 0] ** 2 + side**2 - shared)
+    shares, side = np.empty(len(squares)), square[2]
+    for i in range(len(squares)):
+        other, shared = squares[i, 2], 1.0
+        for axis in range(2):
+            shared *= min(max((side + other) / 2 - abs(squares[i, axis] - square[axis]), 0.0), side, other)
+        shares[i] = shared / (side**2 + other**2 - shared)
+    return shares
 
 
 def strongest(hits: Proposals) -> Proposals:
@@ -118,6 +123,7 @@ def strongest(hits: Proposals) -> Proposals:
     kept = []
     while len(hits):
         overlap = overlaps(hits, hits[0])
-        kept.append([*hits[overlap > 0.55, :3].mean(axis=0), hits[0, 3]])
+        close = overlap > 0.55
+        kept.append(close @ hits / np.count_nonzero(close))
         hits = hits[overlap < 0.3]
     return np.array(kept).reshape(-1, 4)

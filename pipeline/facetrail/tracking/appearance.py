@@ -15,13 +15,13 @@ FACE_SAMPLES = 320
 FLAT = 4.0  # grey levels: two looks with less contrast than this are alike, whatever their noise
 
 
-def _brightness(image: Image) -> Image:
+def brightness(image: Image) -> Image:
     return image if image.ndim == 2 else image[..., 1]
 
 
 def scene_look(image: Image) -> Look:
     down, across = (max(length // SCENE_GRID, 1) for length in image.shape[:2])
-    return _brightness(image)[down // 2 :: down, across // 2 :: across].flatten()
+    return brightness(image)[down // 2 :: down, across // 2 :: across].flatten()
 
 
 @lru_cache
@@ -43,7 +43,7 @@ def _places(points: Points, triangles: NDArray[np.int64], width: int, height: in
 def face_look(image: Image, points: Points) -> Look:
     """Pixels at fixed places between the landmarks, so that pose and expression change them little."""
     places = _places(points, _triangles(len(points)), image.shape[1], image.shape[0])
-    return _brightness(image)[places[1], places[0]]
+    return brightness(image)[places[1], places[0]]
 
 
 @kernel

@@ -4,13 +4,21 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import cv2
+import numpy as np
+
 from facetrail.align.proposals import propose
 from facetrail.model.face import Box, Image, Points
 from facetrail.model.parameters import Parameters
+from facetrail.tracking.appearance import brightness
 
 SWEEP = 0.92  # seconds in which the whole picture is searched at every size
-THOROUGH_EVERY = 8  # sweeps
-BAND = 7  # a band's height, in sizes of the smallest face that it is searched for
+THOROUGH_EVERY = 10  # sweeps
+BAND = 9  # a band's height, in sizes of the smallest face that it is searched for
+SAMPLES_ACROSS, NOISE = (
+    6,
+    8,
+)  # a change shows in so many pixels across the smallest face, by so many grey levels
 WIDEST = 3  # sizes around a lost face that are searched in every frame; the sweep covers the rest
 OVERLAP = 1.8  # in the same unit: the largest face of an octave is whole in one band or the next
 
@@ -67,18 +75,39 @@ class Sweep:
         self.areas.append(Area(0, 0, width, height, size))
         self.cost = sum(area.cost for area in self.areas)
         self.done, self.credit = 0, 0.0
+        self._searched: dict[Area, Image] = {}  # a few pixels of each area, as they were when last searched
 
     @property
     def thorough(self) -> bool:
         """Most sweeps are hasty; now and then one also finds the faces that are hard to see."""
         return self.done // len(self.areas) % THOROUGH_EVERY == THOROUGH_EVERY - 1
 
-    def due(self, seconds: float) -> list[Area]:
+    def due(self, image: Image, seconds: float) -> list[Area]:
         """The areas to search in a frame that comes `seconds` after the last."""
         self.credit += min(seconds / SWEEP, 1) * self.cost
         areas: list[Area] = []
+        thorough = self.thorough
         while self.credit > 0 and len(areas) < len(self.areas):
             areas.append(self.areas[self.done % len(self.areas)])
             self.credit -= areas[-1].cost
             self.done += 1
-        return areas
+        return areas if thorough else [part for area in areas if (part := self._changed(image, area))]
+
+    def forget(self) -> None:
+        """The next sweep leaves nothing out."""
+        self._searched.clear()
+
+    def _changed(self, image: Image, area: Area) -> Area | None:
+        """The columns of an area that have changed since its last search. Most cameras stand still."""
+        step = max(int(area.smallest / SAMPLES_ACROSS), 1)
+        now = brightness(image)[area.top : area.bottom : step, ::step].copy()
+        before = self._searched.setdefault(area, now)
+        if before is now or area.largest == math.inf:
+            return area
+        columns = np.flatnonzero(np.count_nonzero(cv2.absdiff(now, before) > NOISE, axis=0) > 1)
+        if not len(columns):
+            return None
+        first, end = int(columns[0]), int(columns[-1]) + 1
+        before[:, first:end] = now[:, first:end]
+        margin = int(area.largest)
+        return area._replace(left=max(first * step - margin, 0), right=min(end * step + margin, area.right))

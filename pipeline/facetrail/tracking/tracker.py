@@ -125,7 +125,7 @@ class Tracker:
 
         def look_in(areas: list[Area], shapes: Sequence[Points] = (), thorough: bool = False) -> None:
             starts = chain(shapes, *(proposals(self.model.parameters, image, area, thorough) for area in areas))
-            found = confirm(self.model.aligner, image, starts, taken, self.min_face, thorough)
+            found = confirm(self.model.aligner, image, starts, taken, self.min_face, change is Change.CUT)
             taken.extend(box_around(face.points) for face in found)
             faces.extend(found)
 
@@ -138,8 +138,10 @@ class Tracker:
                 look_in([] if change else [area], [track.face.points], thorough=not at_once)
                 track.searched = self._time
         thorough = change is Change.CUT or self._sweep.thorough
-        if areas := [everywhere(image, self.min_face)] if change else self._sweep.due(interval):
+        if areas := [everywhere(image, self.min_face)] if change else self._sweep.due(image, interval):
             look_in(areas, thorough=thorough)
+        if faces or self._watched():  # a face that stands still may be free to be taken now
+            self._sweep.forget()
         return sorted(faces, key=lambda face: -box_around(face.points)[2])
 
     def _admit(self, faces: list[Face], image: Image) -> None:

@@ -91,7 +91,7 @@ def test_a_full_disk_fails_the_clips_that_do_not_fit(study, start):
     process = start("track", "in", "-o", "out", "-j", 1, preexec_fn=lambda: limit_files(100_000))
     said = process.communicate(timeout=120)[1]
     assert process.returncode == 1
-    assert "facetrail: out/long.csv: cannot be written" in said and "2 failed, 1 tracked" in said
+    assert "in/long.mp4: out/long.csv: cannot be written" in said and "2 failed, 1 tracked" in said
     study()
 
 

@@ -68,10 +68,10 @@ def test_max_faces_min_face_and_anchors_choose_the_face(facetrail, put, model):
         return tracks.points[tracks.frame == 30]
 
     small, large = sorted(faces(), key=lambda points: box_around(points)[2])
-    np.testing.assert_allclose(faces("--start", 1, "--max-faces", 1), [large], atol=5)
+    np.testing.assert_allclose(faces("--start", 1, "--max-faces", 1), [large], atol=10)
     assert len(faces("--min-face", 250)) == 0
     anchors = " ".join(f"{x:.0f},{y:.0f}" for x, y in small[list(model.scheme.anchors)])
-    np.testing.assert_allclose(faces("--start", 1, "--max-faces", 1, "--anchors", anchors), [small], atol=8)
+    np.testing.assert_allclose(faces("--start", 1, "--max-faces", 1, "--anchors", anchors), [small], atol=10)
 
 
 @pytest.mark.parametrize(

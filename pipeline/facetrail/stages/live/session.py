@@ -11,7 +11,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from facetrail.align.detection import strongest
 from facetrail.align.model import MIN_FACE, Model, load_model
+from facetrail.model.similarity import similarity, transform
 from facetrail.stages.faces import track_faces
 from facetrail.stages.live.feed import Feed
 from facetrail.stages.measure import measure_faces
@@ -111,5 +113,8 @@ def _warm_up(model: Model) -> None:
     for moment in (0.0, 0.1):
         tracker.update(noise, moment)
         smoother.update([face], moment)
+    # Noise gives the detector nothing to work on, and the tracker no face.
+    strongest(np.ones((1, 4)))
+    transform(similarity(1.0, 0.0, 0.0, 0.0), face.points)
     face_look(noise, face.points)
     Gauge(model.scheme).values(face.points, face.point_confidence)

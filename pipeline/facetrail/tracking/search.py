@@ -15,12 +15,10 @@ from facetrail.tracking.appearance import brightness
 SWEEP = 0.92  # seconds in which the whole picture is searched at every size
 THOROUGH_EVERY = 10  # sweeps
 BAND = 9  # a band's height, in sizes of the smallest face that it is searched for
-SAMPLES_ACROSS, NOISE = (
-    6,
-    8,
-)  # a change shows in so many pixels across the smallest face, by so many grey levels
-WIDEST = 3  # sizes around a lost face that are searched in every frame; the sweep covers the rest
 OVERLAP = 1.8  # in the same unit: the largest face of an octave is whole in one band or the next
+SAMPLES_ACROSS = 6  # pixels across the smallest face in which a change is sought
+NOISE = 8  # grey levels: a pixel that differs by no more has not changed
+WIDEST = 3  # sizes around a lost face that are searched for it; the sweep covers the rest
 
 
 class Area(NamedTuple):
@@ -99,10 +97,12 @@ class Sweep:
 
     def _changed(self, image: Image, area: Area) -> Area | None:
         """The columns of an area that have changed since its last search. Most cameras stand still."""
+        if area.largest == math.inf:
+            return area
         step = max(int(area.smallest / SAMPLES_ACROSS), 1)
         now = brightness(image)[area.top : area.bottom : step, ::step].copy()
         before = self._searched.setdefault(area, now)
-        if before is now or area.largest == math.inf:
+        if before is now:
             return area
         columns = np.flatnonzero(np.count_nonzero(cv2.absdiff(now, before) > NOISE, axis=0) > 1)
         if not len(columns):

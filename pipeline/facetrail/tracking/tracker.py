@@ -20,7 +20,7 @@ from facetrail.tracking.smoothing import CausalSmoother
 REPLACED = 0.35  # the likeness of a face in two frames below which it is not simply followed on
 FAR = 0.04  # of a face's size, in x and y on average: a fit that ends this far from its start is made again
 CLEAR = 0.7  # the mean confidence of a face's points from which its look can be trusted
-VIGIL = 1.0  # seconds for which the place of a lost face is searched in every frame
+VIGIL = 1.0  # seconds for which the place of a lost face is watched
 USUAL_INTERVAL = 1 / 30  # seconds, assumed between frames whose time does not advance
 
 

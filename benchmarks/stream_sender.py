@@ -46,7 +46,7 @@ class Sender:
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._serve, args=(counts, stall), daemon=True)
 
-    def __enter__(self) -> "Sender":
+    def __enter__(self) -> Sender:
         self._thread.start()
         return self
 

@@ -33,7 +33,7 @@ class Gaussians(NamedTuple):
     whiteners: np.ndarray  # (points, d, d)
 
     @classmethod
-    def fit(cls, descriptors: np.ndarray, labelled: np.ndarray) -> "Gaussians":
+    def fit(cls, descriptors: np.ndarray, labelled: np.ndarray) -> Gaussians:
         """From (faces, points, d) and (faces, points)."""
         means, whiteners = [], []
         for point in range(descriptors.shape[1]):

@@ -3,14 +3,12 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
 
 from facetrail.kernel_cache import KernelCache
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorise, but NaN keeps its meaning.
 OPTIONS: dict[str, Any] = {
@@ -20,19 +18,19 @@ OPTIONS: dict[str, Any] = {
 }
 
 
-def _compiled(function: Function, nogil: bool) -> Function:
+def _compiled[Function: Callable[..., Any]](function: Function, nogil: bool) -> Function:
     compiled: Any = numba.njit(function, nogil=nogil, **OPTIONS)
     with suppress(RuntimeError):  # neither the installation nor the user's cache folder can be written
         compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` on its first call. It checks no bounds: its callers must."""
     return _compiled(function, nogil=False)
 
 
-def long_kernel(function: Function) -> Function:
+def long_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel during which other threads run. Handing over the GIL would cost a short one more than its work."""
     return _compiled(function, nogil=True)
 

@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -12,8 +11,6 @@ from threadpoolctl import threadpool_limits
 
 from facetrail.cores import usable_cores
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]  # step, done, total; it may raise to cancel
 
 CHUNK = 128
@@ -27,7 +24,9 @@ class Work:
     def rng(self, step: str, index: int = 0) -> np.random.Generator:
         return np.random.default_rng([self.seed, zlib.crc32(step.encode()), index])
 
-    def map(self, step: str, job: Callable[[Item, np.random.Generator], Result], items: Sequence[Item]) -> list[Result]:
+    def map[Item, Result](
+        self, step: str, job: Callable[[Item, np.random.Generator], Result], items: Sequence[Item]
+    ) -> list[Result]:
         """Each item has a generator of its own, so the result does not depend on the number of cores."""
         results = []
         self.progress(step, 0, len(items))
@@ -43,7 +42,7 @@ class Work:
             cv2.setNumThreads(opencv_threads)
         return results
 
-    def repeat(self, step: str, job: Callable[[int, np.random.Generator], Result], count: int) -> list[Result]:
+    def repeat[Result](self, step: str, job: Callable[[int, np.random.Generator], Result], count: int) -> list[Result]:
         """`map` over range(count), for jobs so short that they are better done in chunks."""
         chunks = [range(first, min(first + CHUNK, count)) for first in range(0, count, CHUNK)]
         return [r for chunk in self.map(step, lambda chunk, rng: [job(i, rng) for i in chunk], chunks) for r in chunk]

@@ -28,7 +28,7 @@ class Entry:
     state: State
 
     @classmethod
-    def of(cls, sheet: Sheet) -> "Entry":
+    def of(cls, sheet: Sheet) -> Entry:
         standings = {face.standing for face in sheet.faces or ()}
         if Standing.EDITED in standings:
             return cls(sheet.key, sheet.title, State.STARTED)

@@ -48,7 +48,7 @@ class CommandButton(QPushButton):
         self.setText(self._action.text())
 
 
-def button_grid(bench: "Workbench", *groups: str) -> QGridLayout:
+def button_grid(bench: Workbench, *groups: str) -> QGridLayout:
     """Two columns, with a gap between the groups."""
     grid = QGridLayout()
     grid.setSpacing(2)

@@ -42,16 +42,16 @@ def _view(function: Callable[..., None]) -> tuple[Needs, Run]:
     return Needs.PICTURE, lambda bench: function(bench.viewer, bench.scene)
 
 
-def _add_files(bench: "Workbench") -> None:
+def _add_files(bench: Workbench) -> None:
     tasks.add(bench, dialogs.choose_media(bench.window))
 
 
-def _add_folder(bench: "Workbench") -> None:
+def _add_folder(bench: Workbench) -> None:
     if folder := dialogs.choose_folder(bench.window):
         tasks.add(bench, [folder])
 
 
-def _review(bench: "Workbench") -> None:
+def _review(bench: Workbench) -> None:
     if tracks := dialogs.choose_tracks(bench.window):
         tasks.review(bench, tracks)
 
@@ -95,7 +95,7 @@ COMMANDS = (
 )
 
 
-def make_action(command: Command, bench: "Workbench") -> QAction:
+def make_action(command: Command, bench: Workbench) -> QAction:
     """Qt's shortcuts come before napari's keys for the selected layer, and work wherever the focus is."""
     action = QAction(command.title, bench)
     action.setShortcuts([QKeySequence(key) for key in command.keys])

@@ -17,7 +17,7 @@ SLOP = 3  # screen pixels that the mouse may move in a click
 LEFT_BUTTON = 1
 
 
-def on_press(bench: "Workbench", _viewer: Any, event: Any) -> Iterator[None]:
+def on_press(bench: Workbench, _viewer: Any, event: Any) -> Iterator[None]:
     """napari resumes this at each move and at the release, with `event` brought up to date."""
     document, active = bench.document, bench.viewer.layers.selection.active
     if document is None or document.page is None or bench.review or event.button != LEFT_BUTTON:
@@ -72,7 +72,7 @@ def _drag(document: Document, event: Any, point: int, start: Points, pixel: Poin
     document.drop()
 
 
-def _draw_box(bench: "Workbench", document: Document, event: Any) -> Iterator[None]:
+def _draw_box(bench: Workbench, document: Document, event: Any) -> Iterator[None]:
     start = _position(event)
     event.handled = True
     yield

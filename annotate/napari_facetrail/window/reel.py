@@ -18,7 +18,7 @@ POLL_MILLISECONDS = 30
 class Reel(QObject):
     """It never waits for a video to open: it looks again a moment later."""
 
-    def __init__(self, bench: "Workbench") -> None:
+    def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
         self._bench = bench
         self._wanted: tuple[Document, Page | None, str, int] | None = None

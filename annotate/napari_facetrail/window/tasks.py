@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 PROBLEMS_SHOWN = 3
 
 
-def add(bench: "Workbench", paths: Sequence[Path]) -> None:
+def add(bench: Workbench, paths: Sequence[Path]) -> None:
     """Add media to the project. A tracks file among them opens for review."""
     tracks = [path for path in paths if path.suffix.lower() in TRACK_SUFFIXES]
     media = [path for path in paths if path not in tracks]
@@ -49,7 +49,7 @@ def add(bench: "Workbench", paths: Sequence[Path]) -> None:
     bench.in_background("Adding", partial(add_media, document.project, media), show)
 
 
-def suggest(bench: "Workbench") -> None:
+def suggest(bench: Workbench) -> None:
     document = _writable(bench)
     video = document.page.sheet.video if document.page else None
     if video is None:
@@ -63,7 +63,7 @@ def suggest(bench: "Workbench") -> None:
     bench.in_background("Suggesting frames", work, show)
 
 
-def train(bench: "Workbench") -> None:
+def train(bench: Workbench) -> None:
     document = _writable(bench)
     if not document.catalogue.counts().keys() & {State.DONE, State.STARTED}:
         raise FacetrailError("Only accepted faces train, and there are none yet.")
@@ -77,7 +77,7 @@ def train(bench: "Workbench") -> None:
     bench.in_background("Training", partial(train_project, document.project), use)
 
 
-def check(bench: "Workbench") -> None:
+def check(bench: Workbench) -> None:
     def show(findings: list[Finding]) -> None:
         bench.checked.emit(findings)
         bench.say("Click a finding to go to its point." if findings else "No accepted face stands out.")
@@ -85,7 +85,7 @@ def check(bench: "Workbench") -> None:
     bench.in_background("Checking labels", partial(check_labels, bench.require_document().project), show)
 
 
-def review(bench: "Workbench", tracks: Path, video: Path | None = None) -> None:
+def review(bench: Workbench, tracks: Path, video: Path | None = None) -> None:
     def read(_progress: Progress) -> Review | None:
         try:
             return Review(tracks, video)
@@ -104,7 +104,7 @@ def review(bench: "Workbench", tracks: Path, video: Path | None = None) -> None:
     bench.in_background("Reading tracks", read, show)
 
 
-def _writable(bench: "Workbench") -> Document:
+def _writable(bench: Workbench) -> Document:
     document = bench.require_document()
     document.history.require_writable()
     return document

@@ -30,10 +30,10 @@ from napari_facetrail.window.scene import Scene
 PLUGIN = "facetrail"
 PROJECT_PANEL, FACE_PANEL, TIMELINE_PANEL = "Label pictures", "Face and keys", "Timeline"  # as in napari.yaml
 
-_benches: dict[int, "Workbench"] = {}
+_benches: dict[int, Workbench] = {}
 
 
-def workbench_of(viewer: napari.Viewer) -> "Workbench":
+def workbench_of(viewer: napari.Viewer) -> Workbench:
     # By hash, because napari hands each plugin widget its own proxy of the viewer.
     if hash(viewer) not in _benches:
         _benches[hash(viewer)] = Workbench(viewer)

@@ -66,7 +66,7 @@ def live(
         recording = Recording(record, session, str(model or "face87"), settings) if record else None
         sinks = [sink for sink in (lines, sender, recording) if sink]
 
-        def frames() -> Iterator["Frame"]:
+        def frames() -> Iterator[Frame]:
             with session:
                 for frame in session:
                     for sink in sinks:

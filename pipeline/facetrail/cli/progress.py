@@ -41,7 +41,7 @@ class BatchDisplay:
                 self._tasks[source] = self._bars.add_task(printable(source.name), total=expected, unit="frames")
             self._bars.update(self._tasks[source], completed=done, total=expected and max(done, expected))
 
-    def finish(self, outcome: "Outcome") -> None:
+    def finish(self, outcome: Outcome) -> None:
         self._outcomes.append(outcome)
         if self._bars is not None:
             if outcome.source in self._tasks:
@@ -79,7 +79,7 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _make_bars() -> "Progress":
+def _make_bars() -> Progress:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 

@@ -65,7 +65,7 @@ class Scheme:
         return {"version": VERSION, **values, "curves": dict(self.curves), "measures": measures}
 
     @classmethod
-    def from_dict(cls, fields: Any, source: str | Path) -> "Scheme":
+    def from_dict(cls, fields: Any, source: str | Path) -> Scheme:
         """Check everything, and turn points' names into numbers. `source` is the file that errors name."""
         try:
             scheme = _parse(fields)

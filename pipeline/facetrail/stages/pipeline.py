@@ -53,7 +53,7 @@ class Settings:
 
 def tracked_frames(
     video: Video, model: Model, settings: Settings, *, keep_pictures: bool = True, overlap: bool = True
-) -> Generator[Frame, None, None]:
+) -> Generator[Frame]:
     """With `overlap`, a thread decodes while the caller's tracks. Close the generator before the video."""
     tracker = settings.tracker(model)
     decoded = (frame for frame in video.frames(settings.start, settings.end))
@@ -77,7 +77,7 @@ def track(
     end: float | None = None,
     aligned: bool = False,
     scheme: Scheme | str | Path | None = None,
-) -> Generator[Frame, None, None]:
+) -> Generator[Frame]:
     """Yield each frame of a video or photo, with its faces. The options are those of `facetrail track`.
 
     A file that cannot be opened raises FacetrailError at once; a damaged one, after its last good frame.
@@ -88,7 +88,7 @@ def track(
     loaded = model if isinstance(model, Model) else load_model(model)
     video = Video(path)
 
-    def frames() -> Generator[Frame, None, None]:
+    def frames() -> Generator[Frame]:
         with video:
             yield from tracked_frames(video, loaded, settings, overlap=not video.is_photo)
 

@@ -4,12 +4,9 @@ import atexit
 import threading
 from collections import deque
 from collections.abc import Generator, Iterable
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
-def ahead(items: Iterable[Item], depth: int = 4) -> Generator[Item, None, None]:
+def ahead[Item](items: Iterable[Item], depth: int = 4) -> Generator[Item]:
     """Yield `items`, which a thread of their own produces at most `depth` ahead.
 
     An error in that thread is raised here, after the items that came before it. Closing this generator

@@ -26,7 +26,7 @@ class Sighting:
     look: Look
 
     @classmethod
-    def of(cls, face: Face, image: Image) -> "Sighting":
+    def of(cls, face: Face, image: Image) -> Sighting:
         return cls(face, box_around(face.points), face_look(image, face.points))
 
 
@@ -43,7 +43,7 @@ class Track:
     lost_abruptly: bool = False  # in a frame that may have been a cut
 
     @classmethod
-    def begin(cls, seen: Sighting, face_id: int, time: float) -> "Track":
+    def begin(cls, seen: Sighting, face_id: int, time: float) -> Track:
         return cls(replace(seen.face, id=face_id), seen.box, time, seen.look, [(time, seen.look)])
 
     def expected(self, time: float) -> Points:

@@ -8,7 +8,6 @@ smoothed hard, while a blink or a word passes almost untouched.
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +15,6 @@ from numpy.typing import NDArray
 from facetrail.jit import kernel
 from facetrail.model.face import Face, Points
 from facetrail.model.similarity import align_to, transform
-
-Item = TypeVar("Item")
 
 LOOK_AHEAD = 6  # frames
 WIDTH = 0.05  # seconds: the sigma of the window over which a file's frames are averaged
@@ -68,7 +65,7 @@ def local_line(times: NDArray[np.float64], shapes: NDArray[np.float64], now: flo
     return estimate
 
 
-def smooth(
+def smooth[Item](
     items: Iterable[Item], time_of: Callable[[Item], float], faces_of: Callable[[Item], list[Face]]
 ) -> Iterator[tuple[Item, list[Face]]]:
     """Each item with its faces smoothed without lag, LOOK_AHEAD items after it came."""

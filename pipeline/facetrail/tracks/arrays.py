@@ -48,7 +48,7 @@ class Tracks:
         ids, points = len(np.unique(self.face)), self.points.shape[1]
         return f"<Tracks: {len(self)} rows, {len(self.frames)} frames, {ids} ids, {points} points>"
 
-    def select(self, rows: NDArray[np.bool_] | NDArray[np.intp] | slice) -> "Tracks":
+    def select(self, rows: NDArray[np.bool_] | NDArray[np.intp] | slice) -> Tracks:
         """These entries alone, as in `tracks.select(tracks.face == 0)`. `frames` and `times` stay whole."""
         return replace(
             self,
@@ -61,7 +61,7 @@ class Tracks:
             measures={name: measure[rows] for name, measure in self.measures.items()},
         )
 
-    def to_pandas(self) -> "pd.DataFrame":
+    def to_pandas(self) -> pd.DataFrame:
         """The table as in the CSV, so a frame without a face has a row too."""
         pandas = import_extra("pandas", "analysis")
         table = self.to_stream(block_rows=len(self) + len(self.frames) + 1)

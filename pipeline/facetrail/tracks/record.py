@@ -45,7 +45,7 @@ class Source:
     sample: str
 
     @classmethod
-    def of(cls, path: Path, folder: Path | None = None) -> "Source":
+    def of(cls, path: Path, folder: Path | None = None) -> Source:
         """`folder` is the record's, by default the video's own."""
         try:
             with path.open("rb") as file:
@@ -59,7 +59,7 @@ class Source:
         relative = _relative(path, folder or path.parent)
         return cls(str(path), relative, status.st_size, status.st_mtime_ns, sample.hexdigest())
 
-    def is_unchanged(self, now: "Source") -> bool:
+    def is_unchanged(self, now: Source) -> bool:
         return (self.bytes, self.modified_ns, self.sample) == (now.bytes, now.modified_ns, now.sample)
 
     def is_file(self, path: Path, folder: Path) -> bool:
@@ -126,7 +126,7 @@ def parse_record(text: bytes, path: Path) -> Record | None:
     """None if the text is someone else's. `path` is the file that errors name."""
     try:
         fields = json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     if not isinstance(fields, dict) or fields.pop("format", None) != FORMAT:
         return None

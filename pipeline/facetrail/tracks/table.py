@@ -50,7 +50,7 @@ class Columns:
         return values[:, FIRST_POINT : self.first_measure].reshape(len(values), self.point_count, 3)
 
     @classmethod
-    def among(cls, names: Sequence[str]) -> "Columns":
+    def among(cls, names: Sequence[str]) -> Columns:
         """The columns of a file that has these names, in whatever order."""
         count = max(1, len({name[2:] for name in names if re.fullmatch(r"[xyc]_\d+", name)}))
         required = set(positions(cls(count).names, names))

@@ -3,9 +3,6 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
-
-T = TypeVar("T")
 
 LOOK_AHEAD = 4  # frames; enough to sort the stamps of B-frames that were stamped in decoding order
 NEAR = 1.0  # seconds within which stamps count as shuffled, not as broken
@@ -40,7 +37,7 @@ class Clock:
         return time
 
 
-def timed(stamped: Iterable[tuple[T, float | None, float]]) -> Iterator[tuple[T, float]]:
+def timed[T](stamped: Iterable[tuple[T, float | None, float]]) -> Iterator[tuple[T, float]]:
     """Each item, given with its stamp and duration, with its time. Looking ahead mends more than a `Clock` can."""
     clock = Clock()
     items: deque[tuple[T, float]] = deque()

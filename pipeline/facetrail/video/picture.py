@@ -32,7 +32,7 @@ class Layout:
     size: tuple[int, int]
 
     @classmethod
-    def of(cls, frame: av.VideoFrame, stream: av.VideoStream) -> "Layout":
+    def of(cls, frame: av.VideoFrame, stream: av.VideoStream) -> Layout:
         """The layout of a stream's first frame."""
         # `frame.rotation` is wrong for mirrored video, and `frame.side_data` ties the frame into a reference cycle.
         matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
@@ -47,7 +47,7 @@ class Layout:
     def is_plain(self) -> bool:
         return self.stored == self.fitted == self.size and not (self.transposed or self.flip_x or self.flip_y)
 
-    def following(self, frame: av.VideoFrame, stream: av.VideoStream) -> "Layout":
+    def following(self, frame: av.VideoFrame, stream: av.VideoStream) -> Layout:
         """The layout of a later frame. One of another size is fitted into the first, as in a player's window."""
         if (frame.width, frame.height) == self.stored:
             return self
@@ -66,7 +66,7 @@ class VideoPicture:
     layout: Layout
 
     @classmethod
-    def of_rgb(cls, rgb: Image) -> "VideoPicture":
+    def of_rgb(cls, rgb: Image) -> VideoPicture:
         size = rgb.shape[1], rgb.shape[0]
         return cls(av.VideoFrame.from_ndarray(rgb), Layout(False, False, False, 0, size, size, size))
 

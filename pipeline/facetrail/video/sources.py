@@ -40,7 +40,7 @@ class Source(Protocol):
     def advice(self) -> str:
         """What to say when the patience runs out."""
 
-    def frames(self, stop: threading.Event) -> Generator[Frame, None, None]:
+    def frames(self, stop: threading.Event) -> Generator[Frame]:
         """Every frame, as it arrives."""
 
 
@@ -72,7 +72,7 @@ class PacedFile:
         self._video = Video(path, threads=2)
         self.name, self.rate = str(path), self._video.rate
 
-    def frames(self, stop: threading.Event) -> Generator[Frame, None, None]:
+    def frames(self, stop: threading.Event) -> Generator[Frame]:
         with self._video as video:
             origin = None
             for frame in video.frames():
@@ -98,7 +98,7 @@ class Connection:
     def advice(self) -> str:
         return f"{self._problem}; {self._advice}" if self._problem else self._advice
 
-    def frames(self, stop: threading.Event) -> Generator[Frame, None, None]:
+    def frames(self, stop: threading.Event) -> Generator[Frame]:
         while not stop.is_set():
             try:
                 with self._connect() as container:

@@ -37,11 +37,11 @@ def open_stream(url: str, open_timeout: float, read_timeout: float) -> InputCont
     options |= QUICK_START if url.startswith(("tcp:", "rtsp")) else {"analyzeduration": "500000"}
     try:
         return av.open(url, options=options, timeout=(open_timeout, read_timeout))
-    except (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError):
+    except av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError:
         problem = "access is denied: check the user name and the password"
     except av.error.HTTPNotFoundError:
         problem = "the server has no such stream: check the URL's path"
-    except (av.error.ProtocolNotFoundError, av.error.ArgumentError):
+    except av.error.ProtocolNotFoundError, av.error.ArgumentError:
         problem = "not a stream's URL; one looks like rtsp://HOST/PATH or tcp://HOST:PORT"
     except av.FFmpegError as error:
         raise ConnectionError(describe(error)) from None

@@ -18,7 +18,7 @@ class LabelledFace:
     hidden: NDArray[np.bool_]
 
     @classmethod
-    def visible(cls, points: Points) -> "LabelledFace":
+    def visible(cls, points: Points) -> LabelledFace:
         return cls(points, np.zeros(len(points), bool))
 
     @property

@@ -54,7 +54,7 @@ class Project:
         self._writing = threading.RLock()
 
     @classmethod
-    def create(cls, folder: Path, scheme: Scheme) -> "Project":
+    def create(cls, folder: Path, scheme: Scheme) -> Project:
         with _reporting(folder):
             _require_empty(folder)
             folder.mkdir(parents=True, exist_ok=True)

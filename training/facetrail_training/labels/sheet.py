@@ -40,7 +40,7 @@ class SheetFace:
     model: str = ""
 
     @classmethod
-    def at(cls, points: Points, standing: Standing) -> "SheetFace":
+    def at(cls, points: Points, standing: Standing) -> SheetFace:
         count = len(points)
         return cls(points, np.zeros(count, bool), np.zeros(count, bool), np.ones(count), standing)
 

@@ -15,7 +15,7 @@ from facetrail.stages.batch.processes import limit_threads
 _CONNECT_SECONDS = 10
 
 
-def run_on_cluster(jobs: Sequence[Job], request: Request, address: str) -> Generator[Outcome, None, None]:
+def run_on_cluster(jobs: Sequence[Job], request: Request, address: str) -> Generator[Outcome]:
     """Yield outcomes as they come. The scheduler gives the job of a worker that dies to another."""
     distributed = import_extra("distributed", "cluster")
     for name in "distributed", "distributed.client":  # each failure is reported once, as an outcome

@@ -49,7 +49,7 @@ def _choices(clip: Clip, folder: Path) -> list[Path]:
                 free.append(stem)
             elif record.source.is_file(source, stem.parent):
                 return list(dict.fromkeys([stem, last_resort]))
-        except (FacetrailError, OSError):  # the job meets this again, and reports it
+        except FacetrailError, OSError:  # the job meets this again, and reports it
             free.append(stem)
     return free or [last_resort]
 

@@ -33,7 +33,7 @@ def limit_threads(threads: int) -> None:
 
 def run_in_processes(
     jobs: Sequence[Job], request: Request, workers: int, threads: int, progress: Progress | None
-) -> Generator[Outcome, None, None]:
+) -> Generator[Outcome]:
     """Yield outcomes as they come. A worker that dies fails its own job, and another takes its place."""
     waiting = deque(jobs)
     processes: dict[Connection, BaseProcess] = {}
@@ -52,7 +52,7 @@ def run_in_processes(
             for pipe in cast(list[Connection], wait(list(running))):
                 try:
                     message = pipe.recv()
-                except (EOFError, OSError):
+                except EOFError, OSError:
                     source, process = running.pop(pipe).source, processes.pop(pipe)
                     process.join()
                     pipe.close()

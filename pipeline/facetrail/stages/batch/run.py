@@ -19,13 +19,13 @@ def run_batch(
     cores: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
-) -> Generator[Outcome, None, None]:
+) -> Generator[Outcome]:
     """Yield an outcome for each job: first those that are skipped, then the others as they end."""
     pending = []
     for job in jobs:
         try:
             record = finished_record(job, request)
-        except (FacetrailError, OSError):  # the job meets this again, and reports it
+        except FacetrailError, OSError:  # the job meets this again, and reports it
             record = None
         if record:
             yield replace(outcome_of(job, request, record), status="skipped")

@@ -36,7 +36,7 @@ class Feed:
         """Make `frames` end. It takes no lock, so any thread or a signal handler may call it."""
         self._stopping = True
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Frame]:
         stop = threading.Event()
         thread = threading.Thread(target=self._read, args=(stop,), name="facetrail-feed", daemon=True)
 

@@ -92,7 +92,7 @@ def live(
     return Session(found, model, max_faces=max_faces, min_face=min_face, anchors=anchors, smooth=smooth)
 
 
-def _tracked(feed: Feed, tracker: Tracker, afresh: threading.Event) -> Generator[Frame, None, None]:
+def _tracked(feed: Feed, tracker: Tracker, afresh: threading.Event) -> Generator[Frame]:
     def resetting(frames: Iterator[Frame]) -> Iterator[Frame]:
         for frame in frames:
             if afresh.is_set():

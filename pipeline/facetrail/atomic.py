@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from facetrail.errors import FacetrailError
+from facetrail.errors import reporting
 
 
 def sync(path: Path) -> None:
@@ -19,12 +19,10 @@ def sync(path: Path) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a hidden path beside `path` to write to. It takes the name of `path` only if the block succeeds."""
     partial = path.with_name(f".{secrets.token_hex(6)}.partial")
-    try:
+    with reporting(path, "written"):
         try:
             yield partial
             sync(partial)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise FacetrailError(f"{path}: cannot be written: {error.strerror or error}") from error

@@ -23,8 +23,7 @@ from facetrail import load_model, track
 from facetrail.model.scheme import face87
 from facetrail.tracks.writer import TrackWriter
 from facetrail.video.photo import read_photo
-from facetrail_training.labels.project import Project
-from facetrail_training.labels.sheet import Sheet, SheetFace, Standing
+from facetrail_training.labels.project import AnnotatedFace, Annotation, Project, Status
 from napari_facetrail.editing import edits
 from napari_facetrail.editing.check import check_labels
 from napari_facetrail.editing.document import Document
@@ -42,13 +41,16 @@ def make_project(folder, count):
     project = Project.create(folder, face87())
     small, large = Path(shutil.copy(SAMPLES / "portrait.jpg", folder.parent)), folder.parent / "large.jpg"
     cv2.imwrite(str(large), cv2.resize(cv2.imread(str(small))[:384], (4000, 3000)))
-    done = (SheetFace.at(load_model().detect(read_photo(small))[0].points, Standing.ACCEPTED),)
+    done = (AnnotatedFace.at(load_model().detect(read_photo(small))[0].points, Status.ACCEPTED),)
     (folder / "pictures").mkdir()
     for number in range(count):
         is_large = number >= count - 3
-        sheet = Sheet(f"photo{number}.jpg", f"photo{number}.jpg", done if number % 2 and not is_large else None)
-        os.link(large if is_large else small, project.picture_path(sheet))
-        project.write(sheet)
+        name = f"photo{number}.jpg"
+        annotation = Annotation(name, name, done if number % 2 and not is_large else None)
+            f"photo{number}.jpg", f"photo{number}.jpg", done if number % 2 and not is_large else None
+        )
+        os.link(large if is_large else small, project.picture_path(annotation))
+        project.write(annotation)
     return project
 
 

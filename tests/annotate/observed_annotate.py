@@ -31,7 +31,7 @@ def report(path):
     seen = {
         "window": int(bench.window.winId()),
         "active": bench.window.isActiveWindow(),
-        "title": bench.document.page.sheet.title,
+        "title": bench.document.page.annotation.title,
         "points": np.round(points[:, ::-1], 3).tolist(),
         "on_screen": on_screen.round().astype(int).tolist(),
         "zoom": camera.zoom,

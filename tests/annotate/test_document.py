@@ -28,7 +28,7 @@ def drag(document, points, offset):
 
 
 def stored(document):
-    return document.project.read(document.page.sheet.key).faces
+    return document.project.read(document.page.annotation.key).faces
 
 
 def states(document):
@@ -111,7 +111,7 @@ def test_every_edit_is_on_disk_and_can_be_undone_and_redone(portrait):
         seen.append(stored(portrait))
 
     def summary(faces):
-        return faces and [(face.points.tolist(), face.hidden.tolist(), face.standing) for face in faces]
+        return faces and [(face.points.tolist(), face.hidden.tolist(), face.status) for face in faces]
 
     assert len({str(summary(faces)) for faces in seen}) == 5
     for faces in seen[-2::-1]:
@@ -154,7 +154,7 @@ def test_a_new_face_replaces_the_prediction_under_it(portrait, how):
         portrait.add_face_by_clicks()
         for anchor in portrait.scheme.anchors:
             portrait.place(truth[anchor])
-    assert [face.standing for face in stored(portrait)] == ["edited"]
+    assert [face.status for face in stored(portrait)] == ["edited"]
 
 
 def test_each_face_of_a_picture_is_accepted_on_its_own(open_document, samples):
@@ -182,7 +182,7 @@ def test_a_labelled_frame_keeps_its_exact_pixels_without_the_video(open_document
     clip = tmp_path / "clip.mp4"
     clip.write_bytes((samples / "moving.mp4").read_bytes())
     document = open_document(clip)
-    video = document.page.sheet.video
+    video = document.page.annotation.video
     for index in (40, 17):
         document.open_frame(video, index)
     document.accept()
@@ -191,7 +191,7 @@ def test_a_labelled_frame_keeps_its_exact_pixels_without_the_video(open_document
         expected = next(islice(frames.frames(), 17, None)).picture.rgb()
     clip.unlink()
     document = open_document()
-    assert (document.page.sheet.frame, document.face.accepted) == (17, True)
+    assert (document.page.annotation.frame, document.face.accepted) == (17, True)
     assert_array_equal(document.page.image, expected)
     with pytest.raises(FacetrailError, match=r"clip\.mp4: the video is not there"):
         document.open_frame(video, 18)
@@ -201,7 +201,7 @@ def test_the_previous_frame_is_copied_but_never_over_an_accepted_face(open_docum
     document = open_document(samples / "moving.mp4")
     drag(document, [CHIN], (0, 9))
     first = document.face.points
-    document.open_frame(document.page.sheet.video, 2)
+    document.open_frame(document.page.annotation.video, 2)
     document.copy_previous()
     assert_allclose([face.points for face in document.page.faces], [first], atol=STORED)
     document.accept()
@@ -214,9 +214,9 @@ def test_a_new_model_renews_predictions_and_nothing_else(open_document, samples,
     drag(document, None, (6, 0))
     edited, predicted = document.page.faces
     stale = replace(predicted, points=predicted.points + 5, model="an older model")
-    document.project.write(replace(document.page.sheet, faces=(edited, stale)))
+    document.project.write(replace(document.page.annotation, faces=(edited, stale)))
     start = stored(document)[1].points
-    document.open(document.page.sheet.key)
+    document.open(document.page.annotation.key)
     assert_allclose(document.page.faces[0].points, edited.points, atol=STORED)
     assert_allclose(document.page.faces[1].points, model.fit(document.page.image, start=start).points)
 
@@ -256,11 +256,11 @@ def test_a_point_that_cannot_be_seen_is_skipped_and_asked_for_in_the_next_pictur
 
 def test_undo_goes_back_to_the_picture_and_restores_a_removed_one(kites):
     label_kite(kites)
-    key = kites.page.sheet.key
+    key = kites.page.annotation.key
     kites.remove_picture()
     assert (len(states(kites)), read_project(kites.project.folder).faces) == (5, [])
     kites.undo()
-    assert (kites.page.sheet.key, kites.page.image.max()) == (key, 0)
+    assert (kites.page.annotation.key, kites.page.image.max()) == (key, 0)
     assert_array_equal(read_project(kites.project.folder).shapes, [KITE_POINTS])
 
 
@@ -304,7 +304,7 @@ def test_a_read_only_folder_opens_and_says_why_it_cannot_be_edited(kites, open_d
         document.place((1, 1))
 
 
-def test_a_damaged_sheet_is_left_alone_and_the_rest_stays_usable(kites, open_document):
+def test_a_damaged_annotation_is_left_alone_and_the_rest_stays_usable(kites, open_document):
     damaged = kites.project.folder / "labels" / f"{kites.catalogue.entries[1].key}.json"
     damaged.write_text("<<<<<<< HEAD")
     kites.close()
@@ -313,7 +313,7 @@ def test_a_damaged_sheet_is_left_alone_and_the_rest_stays_usable(kites, open_doc
     with pytest.raises(FacetrailError, match="merge conflict"):
         document.open(damaged.stem)
     document.step(1)
-    assert (document.page.sheet.title, damaged.read_text()) == ("kite2.png", "<<<<<<< HEAD")
+    assert (document.page.annotation.title, damaged.read_text()) == ("kite2.png", "<<<<<<< HEAD")
 
 
 def test_a_damaged_model_does_not_lock_the_labels_in(kites, open_document):

@@ -87,7 +87,7 @@ def test_one_key_in_napari_sends_the_frame_and_its_fit_to_the_project(display, q
         QTest.keySequence(bench.window, "V")
 
         page = bench.document.page
-        assert page.sheet.key in bench.document.project
+        assert page.annotation.key in bench.document.project
         assert np.abs(page.image.astype(int) - shown.picture.rgb()).mean() < 1  # the clip is still
         assert np.abs(page.faces[0].points - shown.faces[0].points).max() < 1
         dock.close()

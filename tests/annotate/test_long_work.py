@@ -9,7 +9,7 @@ import pytest
 from facetrail.cli.app import build_app
 from facetrail.errors import FacetrailError
 from facetrail.model.scheme import Scheme
-from facetrail_training.labels.sheet import Sheet, SheetFace, Standing
+from facetrail_training.labels.project import AnnotatedFace, Annotation, Status
 from napari_facetrail.editing.check import check_labels
 from napari_facetrail.editing.progress import Cancelled
 from napari_facetrail.editing.review import Review, VideoNotFound
@@ -23,7 +23,7 @@ def silent(*_):
 
 def accept_all(project, shapes):
     for name, points in shapes.items():
-        project.write(Sheet(f"{name}.png", name, (SheetFace.at(points, Standing.ACCEPTED),)))
+        project.write(Annotation(f"{name}.png", name, (AnnotatedFace.at(points, Status.ACCEPTED),)))
 
 
 def test_suggestions_are_the_doubtful_frame_and_one_of_each_look():
@@ -44,7 +44,7 @@ def test_suggested_frames_join_the_project_and_leave_its_labels(open_document, s
     monkeypatch.setattr("napari_facetrail.editing.suggest.CANDIDATES", 25)
     document = open_document(samples / "moving.mp4")
     document.accept()
-    video = document.page.sheet.video
+    video = document.page.annotation.video
     assert suggest_frames(document.project, video, [0], document.fitter, silent) == 20
     document.catalogue.rescan()
     assert [state for _, state in document.catalogue.frames_of(video)] == ["done"] + ["new"] * 20
@@ -88,7 +88,7 @@ def test_cancelled_training_leaves_the_model(portrait):
 
 def test_training_passes_on_what_is_wrong_with_the_labels(portrait):
     portrait.accept()
-    portrait.project.write(replace(portrait.page.sheet, picture="gone.png"))
+    portrait.project.write(replace(portrait.page.annotation, picture="gone.png"))
     with pytest.raises(FacetrailError, match=r"gone\.png"):
         train_project(portrait.project, silent)
 
@@ -96,8 +96,8 @@ def test_training_passes_on_what_is_wrong_with_the_labels(portrait):
 def test_training_keeps_the_projects_names_for_points_that_look_like_ibugs(open_document, head, model, monkeypatch):
     scheme = Scheme("mine", tuple(map(str, range(68))))
     document = open_document(head, scheme=scheme)
-    faces = (SheetFace.at(model.shape.mean[:68] * 60 + (x, 100), Standing.ACCEPTED) for x in (50, 150))
-    document.project.write(replace(document.page.sheet, faces=tuple(faces)))
+    faces = (AnnotatedFace.at(model.shape.mean[:68] * 60 + (x, 100), Status.ACCEPTED) for x in (50, 150))
+    document.project.write(replace(document.page.annotation, faces=tuple(faces)))
     train = Mock()
     monkeypatch.setattr("facetrail_training.train.train", train)
     _train(document.project)

@@ -92,7 +92,7 @@ def test_a_drag_and_a_key_are_saved_whatever_layer_is_selected(bench, layer):
 def test_a_click_names_a_point_and_changes_nothing(bench):
     mouse(bench, bench.document.face.points[CHIN])
     assert "jaw_8" in panel(bench, "Face and keys").point.text()
-    assert bench.document.project.read(bench.document.page.sheet.key).faces is None
+    assert bench.document.project.read(bench.document.page.annotation.key).faces is None
 
 
 def test_shift_drags_a_part(bench):
@@ -156,12 +156,12 @@ def test_a_video_is_added_scrubbed_and_listed(bench, qtbot, samples):
     qtbot.waitUntil(strip.isVisible, timeout=PATIENCE)
     qtbot.wait(20)
     QTest.mouseClick(strip, LEFT, PLAIN, QPoint(int(strip.width() * 60.5 / 120), 5))
-    qtbot.waitUntil(lambda: bench.document.page.sheet.frame == 60, timeout=PATIENCE)
+    qtbot.waitUntil(lambda: bench.document.page.annotation.frame == 60, timeout=PATIENCE)
     press(bench, "Right", "Return")
     pictures = panel(bench, "Label pictures").pictures
     assert pictures.currentIndex().data() == "●  moving.mp4 #61"
     QTest.mouseClick(pictures.viewport(), LEFT, PLAIN, pictures.visualRect(pictures.model().index(2)).center())
-    assert bench.document.page.sheet.title == "portrait.jpg"
+    assert bench.document.page.annotation.title == "portrait.jpg"
 
 
 def test_a_finding_leads_to_its_face_and_one_key_mends_it(bench, qtbot):
@@ -188,7 +188,7 @@ def test_a_frame_under_review_goes_to_the_project_in_one_key(bench, qtbot, sampl
     press(bench, "K", "W")
     assert bench.review.confidence[bench.review.index] < 0.5
     press(bench, "Esc")
-    assert bench.document.page.sheet.title == "leaving.mp4 #1"
+    assert bench.document.page.annotation.title == "leaving.mp4 #1"
     assert_allclose(shown(bench), tracked, atol=1e-3)
     assert [entry.state for entry in bench.document.catalogue.entries] == ["video", "new", "new"]
 
@@ -202,7 +202,7 @@ def test_a_missing_video_is_named_and_found_again(bench, qtbot, samples, tmp_pat
     qtbot.waitUntil(lambda: "moving.mp4: the video is not there" in bench.message, timeout=PATIENCE)
     bench.document.project.add_video(moved)
     bench.go_to(key)
-    qtbot.waitUntil(lambda: bench.document.page.sheet.frame == 0, timeout=PATIENCE)
+    qtbot.waitUntil(lambda: bench.document.page.annotation.frame == 0, timeout=PATIENCE)
 
 
 def test_labelling_goes_on_with_the_panels_closed(bench, qtbot):

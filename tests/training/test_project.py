@@ -14,8 +14,18 @@ from facetrail.errors import FacetrailError
 from facetrail.model.scheme import Scheme
 from facetrail_training.labels.convert import convert_labels
 from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels
-from facetrail_training.labels.project import Project, is_project, read_project, write_project
-from facetrail_training.labels.sheet import Sheet, SheetFace, Standing, read_sheet, write_json, write_sheet
+from facetrail_training.labels.project import (
+    AnnotatedFace,
+    Annotation,
+    Project,
+    Status,
+    is_project,
+    read_annotation,
+    read_project,
+    write_annotation,
+    write_json,
+    write_project,
+)
 
 SCHEME = Scheme("kite", ("top", "left", "right [1]"))
 POINTS = np.array([[10.0, 2.5], [4.25, 12.0], [16.0, 12.0]])
@@ -35,9 +45,9 @@ def project(tmp_path):
 
 
 def add(project, name, *faces, shade=0):
-    sheet = replace(project.copy_photo(photo(project.folder.parent / name, shade)), faces=faces)
-    project.write(sheet)
-    return sheet
+    annotation = replace(project.copy_photo(photo(project.folder.parent / name, shade)), faces=faces)
+    project.write(annotation)
+    return annotation
 
 
 def test_labels_come_back_from_a_project_that_was_moved(tmp_path):
@@ -57,8 +67,8 @@ def test_labels_come_back_from_a_project_that_was_moved(tmp_path):
 
 
 def test_only_accepted_faces_train_and_the_others_are_not_background(project):
-    add(project, "a.png", SheetFace.at(POINTS, Standing.ACCEPTED), SheetFace.at(POINTS + 100, Standing.PREDICTED))
-    add(project, "b.png", SheetFace.at(POINTS, Standing.EDITED))
+    add(project, "a.png", AnnotatedFace.at(POINTS, Status.ACCEPTED), AnnotatedFace.at(POINTS + 100, Status.PREDICTED))
+    add(project, "b.png", AnnotatedFace.at(POINTS, Status.EDITED))
     project.write(project.copy_photo(photo(project.folder.parent / "c.png")))
     (picture,) = read_project(project.folder).pictures
     np.testing.assert_array_equal([face.points for face in picture.faces], [POINTS])
@@ -66,8 +76,8 @@ def test_only_accepted_faces_train_and_the_others_are_not_background(project):
 
 
 def test_photos_of_one_name_keep_their_own_labels_when_one_is_removed(project):
-    first = add(project, "same.png", SheetFace.at(POINTS, Standing.ACCEPTED), shade=1)
-    add(project, "same.png", SheetFace.at(POINTS + 1, Standing.ACCEPTED), shade=2)
+    first = add(project, "same.png", AnnotatedFace.at(POINTS, Status.ACCEPTED), shade=1)
+    add(project, "same.png", AnnotatedFace.at(POINTS + 1, Status.ACCEPTED), shade=2)
     project.remove(first)
     (picture,) = read_project(project.folder).pictures
     np.testing.assert_array_equal(picture.faces[0].points, POINTS + 1)
@@ -75,7 +85,7 @@ def test_photos_of_one_name_keep_their_own_labels_when_one_is_removed(project):
 
 
 def test_reordering_the_scheme_moves_no_label_to_another_point(project):
-    add(project, "a.png", SheetFace.at(POINTS, Standing.ACCEPTED))
+    add(project, "a.png", AnnotatedFace.at(POINTS, Status.ACCEPTED))
     write_json(project.folder / "scheme.json", Scheme("kite", (*SCHEME.points[::-1], "tail")).to_dict())
     np.testing.assert_array_equal(read_project(project.folder).shapes[0], [*POINTS[::-1], [np.nan, np.nan]])
     write_json(project.folder / "scheme.json", Scheme("kite", ("top", "left")).to_dict())
@@ -84,7 +94,7 @@ def test_reordering_the_scheme_moves_no_label_to_another_point(project):
 
 
 def test_a_full_disk_leaves_the_old_labels(project, monkeypatch):
-    sheet = add(project, "a.png", SheetFace.at(POINTS, Standing.ACCEPTED))
+    annotation = add(project, "a.png", AnnotatedFace.at(POINTS, Status.ACCEPTED))
 
     def half_written(path, content):
         path.write_text("{")
@@ -92,7 +102,7 @@ def test_a_full_disk_leaves_the_old_labels(project, monkeypatch):
 
     monkeypatch.setattr(Path, "write_bytes", half_written)
     with pytest.raises(FacetrailError, match="No space left"):
-        project.write(replace(sheet, faces=()))
+        project.write(replace(annotation, faces=()))
     np.testing.assert_array_equal(read_project(project.folder).shapes, [POINTS])
     assert len(list((project.folder / "labels").iterdir())) == 1
 
@@ -118,7 +128,7 @@ def test_an_imported_picture_that_is_not_labelled_yet_is_left_to_do(tmp_path):
     faceless = LabelledPicture(photo(tmp_path / "b.png", 9), ())
     write_project(Labels(SCHEME, (waiting, faceless)), tmp_path / "project")
     project = Project(tmp_path / "project")
-    assert [sheet.faces for sheet in map(project.read, project.keys())] == [None, ()]
+    assert [annotation.faces for annotation in map(project.read, project.keys())] == [None, ()]
     assert convert_labels(project.folder, tmp_path / "a.json") == [
         "1 picture(s) are not labelled yet, and are left out"
     ]
@@ -149,7 +159,7 @@ def test_a_project_of_format_1_opens():
     assert labels.pictures[0].path.is_file()
     project = Project(FIXTURE)
     frame = project.read(project.keys()[0])
-    assert (frame.frame, frame.faces[0].standing, frame.faces[0].pinned.tolist()) == (7, "edited", [True, False, False])
+    assert (frame.frame, frame.faces[0].status, frame.faces[0].pinned.tolist()) == (7, "edited", [True, False, False])
     assert frame.video in project.videos()
 
 
@@ -158,15 +168,15 @@ point = st.tuples(st.floats(-1e5, 1e5), st.floats(-1e5, 1e5)) | st.just((np.nan,
 
 
 @seeded
-@given(st.lists(point, min_size=3, max_size=3).map(np.array), flags, flags, st.sampled_from(Standing), st.text())
-def test_any_sheet_round_trips(tmp_path_factory, points, pinned, hidden, standing, title):
+@given(st.lists(point, min_size=3, max_size=3).map(np.array), flags, flags, st.sampled_from(Status), st.text())
+def test_any_annotation_round_trips(tmp_path_factory, points, pinned, hidden, status, title):
     path = tmp_path_factory.getbasetemp() / "a.json"
-    face = replace(SheetFace.at(points, standing), pinned=pinned & ~np.isnan(points[:, 0]), hidden=hidden)
-    write_sheet(path, Sheet("a.png", title, (face,)), SCHEME)
-    sheet = read_sheet(path, SCHEME)
-    (read,) = sheet.faces
+    face = replace(AnnotatedFace.at(points, status), pinned=pinned & ~np.isnan(points[:, 0]), hidden=hidden)
+    write_annotation(path, Annotation("a.png", title, (face,)), SCHEME)
+    annotation = read_annotation(path, SCHEME)
+    (read,) = annotation.faces
     np.testing.assert_allclose(read.points, points, rtol=0, atol=6e-4)
-    assert (sheet.title, read.standing) == (title, standing)
+    assert (annotation.title, read.status) == (title, status)
     assert (read.pinned.tolist(), read.hidden.tolist()) == (face.pinned.tolist(), hidden.tolist())
 
 
@@ -180,16 +190,16 @@ FIELDS = ["version", "picture", "title", "faces", "video", "frame", "ignore", "s
 
 @settings(seeded, max_examples=200)
 @given(st.sampled_from(FIELDS), anything)
-def test_a_damaged_sheet_is_read_whole_or_refused_by_name(tmp_path_factory, field, value):
+def test_a_damaged_annotation_is_read_whole_or_refused_by_name(tmp_path_factory, field, value):
     path = tmp_path_factory.getbasetemp() / "a.json"
     face = {"standing": "accepted", "pinned": [], "hidden": [], "points": {"top": [1, 2, 1]}}
     fields = {"version": 1, "picture": "a.png", "title": "a", "faces": [face]}
     (face if field in face else fields)[field] = value
     path.write_text(json.dumps(fields))
     try:
-        sheet = read_sheet(path, SCHEME)
+        annotation = read_annotation(path, SCHEME)
     except FacetrailError as error:
         assert "a.json" in str(error)
     else:
-        assert sheet.picture == "a.png"
-        assert all(face.points.shape == (3, 2) and not np.isinf(face.points).any() for face in sheet.faces or ())
+        assert annotation.picture == "a.png"
+        assert all(face.points.shape == (3, 2) and not np.isinf(face.points).any() for face in annotation.faces or ())

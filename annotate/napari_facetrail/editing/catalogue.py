@@ -9,8 +9,7 @@ from itertools import takewhile
 from psygnal import Signal
 
 from facetrail.errors import FacetrailError
-from facetrail_training.labels.project import Project, natural_order
-from facetrail_training.labels.sheet import Sheet, Standing
+from facetrail_training.labels.project import Annotation, Project, Status, natural_order
 
 
 class State(StrEnum):
@@ -28,12 +27,12 @@ class Entry:
     state: State
 
     @classmethod
-    def of(cls, sheet: Sheet) -> Entry:
-        standings = {face.standing for face in sheet.faces or ()}
-        if Standing.EDITED in standings:
-            return cls(sheet.key, sheet.title, State.STARTED)
-        done = Standing.ACCEPTED in standings or sheet.faces == ()
-        return cls(sheet.key, sheet.title, State.DONE if done else State.NEW)
+    def of(cls, annotation: Annotation) -> Entry:
+        statuses = {face.status for face in annotation.faces or ()}
+        if Status.EDITED in statuses:
+            return cls(annotation.key, annotation.title, State.STARTED)
+        done = Status.ACCEPTED in statuses or annotation.faces == ()
+        return cls(annotation.key, annotation.title, State.DONE if done else State.NEW)
 
 
 class Catalogue:

@@ -39,10 +39,10 @@ def check_labels(project: Project, progress: Progress) -> list[Finding]:
     keys, faces = project.keys(), []
     for done, key in enumerate(keys):
         progress("Reading labels", done, len(keys))
-        sheet = project.read(key)
+        annotation = project.read(key)
         faces += [
-            (sheet, index, face.points)
-            for index, face in enumerate(sheet.faces or ())
+            (annotation, index, face.points)
+            for index, face in enumerate(annotation.faces or ())
             if face.accepted and box_around(face.points)[2] > 0
         ]
     model = shipped_model_for(project.scheme)
@@ -58,12 +58,12 @@ def check_labels(project: Project, progress: Progress) -> list[Finding]:
     usual = np.ma.median(np.ma.masked_array(distances, ~placed), axis=0).filled(0)
     usual = np.clip(usual, LEAST_SPREAD, MOST_SPREAD if model else None)
     findings = []
-    for (sheet, index, points), distance in zip(faces, distances, strict=True):
+    for (annotation, index, points), distance in zip(faces, distances, strict=True):
         scores = distance / usual
         if scores.max() > SUSPECT:
             worst, score = int(scores.argmax()), float(np.linalg.norm(scores))
             reason = _reason(points, distance, worst, project.scheme, reference)
-            findings.append(Finding(sheet.key, sheet.title, index, worst, reason, score))
+            findings.append(Finding(annotation.key, annotation.title, index, worst, reason, score))
     return sorted(findings, key=lambda finding: -finding.score)
 
 

@@ -11,8 +11,15 @@ from psygnal import Signal
 from facetrail.errors import FacetrailError
 from facetrail.model.face import Box, Face, Image, Points, box_around
 from facetrail.model.scheme import Scheme, face87
-from facetrail_training.labels.project import Project, frame_sheet, is_project, make_key
-from facetrail_training.labels.sheet import Sheet, SheetFace, Standing
+from facetrail_training.labels.project import (
+    AnnotatedFace,
+    Annotation,
+    Project,
+    Status,
+    frame_annotation,
+    is_project,
+    make_key,
+)
 from napari_facetrail.editing import edits
 from napari_facetrail.editing.catalogue import Catalogue, Entry, State
 from napari_facetrail.editing.fitter import Fitter, MeanFitter, ModelFitter, blank_face, prediction, project_model
@@ -56,7 +63,7 @@ class Document:
         self.history.close()
 
     @property
-    def face(self) -> SheetFace | None:
+    def face(self) -> AnnotatedFace | None:
         return self.page.faces[self.face_index] if self.page and self.page.faces else None
 
     @property
@@ -72,7 +79,7 @@ class Document:
         self.drop()
         self.fitter = self._make_fitter()
         if self.page:
-            self._show(self.pages.fitted(self.page.sheet, self.page.image, self.fitter))
+            self._show(self.pages.fitted(self.page.annotation, self.page.image, self.fitter))
 
     # Pictures
 
@@ -101,30 +108,30 @@ class Document:
         self._step_to(entry)
 
     def remove_picture(self) -> None:
-        sheet = self._page().sheet
-        if sheet.key in self.project:
-            self.history.apply(Change(sheet, None), None)
-        elif sheet.video:
+        annotation = self._page().annotation
+        if annotation.key in self.project:
+            self.history.apply(Change(annotation, None), None)
+        elif annotation.video:
             self.history.require_writable()
-            self.project.remove_video(sheet.video)
-            self.catalogue.drop(sheet.video)
-        self._leave(sheet.key)
+            self.project.remove_video(annotation.video)
+            self.catalogue.drop(annotation.video)
+        self._leave(annotation.key)
 
     def add_picture(self, image: Image, faces: Sequence[Face], title: str) -> str:
         """Store an RGB picture with predicted faces, without leaving the current one. Returns its key."""
-        return self._add(Sheet(make_key(title, image.tobytes()) + ".png", title), image, faces)
+        return self._add(Annotation(make_key(title, image.tobytes()) + ".png", title), image, faces)
 
     def add_frame(self, video: Path, index: int, image: Image, faces: Sequence[Face]) -> str:
         self.history.require_writable()
         key = self.project.add_video(video)
         self.catalogue.put(Entry(key, video.name, State.VIDEO))
-        return self._add(frame_sheet(key, video.name, index), image, faces)
+        return self._add(frame_annotation(key, video.name, index), image, faces)
 
     def keep_frame(self) -> None:
         """Store the frame that is showing, to be labelled later."""
         page = self._page()
-        if page.sheet.key not in self.project:
-            self._add(page.sheet, page.image, ())
+        if page.annotation.key not in self.project:
+            self._add(page.annotation, page.image, ())
             self.changed.emit()
 
     def undo(self) -> None:
@@ -153,7 +160,7 @@ class Document:
         self._store_new(edits.touched(self.fitter.from_box(self._page().image, box)), self._page().faces)
 
     def add_face_by_clicks(self) -> None:
-        self._store_new(blank_face(len(self.scheme), Standing.EDITED), self._page().faces)
+        self._store_new(blank_face(len(self.scheme), Status.EDITED), self._page().faces)
 
     def delete_face(self) -> None:
         doomed = self._face()
@@ -165,13 +172,13 @@ class Document:
         page = self._page()
         kept = [face for face in page.faces if face.accepted]
         copies = [
-            replace(SheetFace.at(face.points, Standing.EDITED), hidden=face.hidden)
+            replace(AnnotatedFace.at(face.points, Status.EDITED), hidden=face.hidden)
             for face in self._previous_faces()
             if not any(edits.overlaps(face, other) for other in kept)
         ]
         if not copies:
             raise FacetrailError("No earlier picture has a face to copy here.")
-        edited = [face for face in page.faces if face.standing is Standing.EDITED]
+        edited = [face for face in page.faces if face.status is Status.EDITED]
         kept += [face for face in edited if not any(edits.overlaps(face, copy) for copy in copies)]
         self._store(copies + kept)
         self._select_face(0)
@@ -257,7 +264,7 @@ class Document:
             raise FacetrailError("No picture is open: add photos or a video first.")
         return self.page
 
-    def _face(self) -> SheetFace:
+    def _face(self) -> AnnotatedFace:
         if not self._page().faces:
             raise FacetrailError("This picture has no face yet: start one from a box or from clicks.")
         return self._page().faces[self.face_index]
@@ -268,53 +275,53 @@ class Document:
         return self.point
 
     def _key(self) -> str:
-        return self.page.sheet.key if self.page else ""
+        return self.page.annotation.key if self.page else ""
 
-    def _faces_with(self, face: SheetFace) -> tuple[SheetFace, ...]:
+    def _faces_with(self, face: AnnotatedFace) -> tuple[AnnotatedFace, ...]:
         faces = self._page().faces
         return (*faces[: self.face_index], face, *faces[self.face_index + 1 :])
 
-    def _refitted(self, face: SheetFace, before: SheetFace) -> SheetFace:
+    def _refitted(self, face: AnnotatedFace, before: AnnotatedFace) -> AnnotatedFace:
         return edits.refit(face, before, self._page().image, self.fitter) if self.refitting else face
 
-    def _store_face(self, face: SheetFace) -> None:
+    def _store_face(self, face: AnnotatedFace) -> None:
         self._store(self._faces_with(face))
 
-    def _store(self, faces: Sequence[SheetFace]) -> None:
+    def _store(self, faces: Sequence[AnnotatedFace]) -> None:
         page = self.page = self._dragged_from or self._page()
         self._dragged_from = None
-        sheet = replace(page.sheet, faces=tuple(faces))
+        annotation = replace(page.annotation, faces=tuple(faces))
         try:
-            self.history.apply(Change(page.sheet, sheet), page.image)
-            self.page = Page(sheet, page.image, tuple(faces))
+            self.history.apply(Change(page.annotation, annotation), page.image)
+            self.page = Page(annotation, page.image, tuple(faces))
             self.face_index = max(0, min(self.face_index, len(faces) - 1))
         finally:
             self.changed.emit()
 
-    def _store_new(self, face: SheetFace, others: Sequence[SheetFace]) -> None:
+    def _store_new(self, face: AnnotatedFace, others: Sequence[AnnotatedFace]) -> None:
         """A face that a person has started takes the place of an untouched prediction under it."""
         kept = [
             other
             for other in others
-            if other.placed.any() and not (other.standing is Standing.PREDICTED and edits.overlaps(face, other))
+            if other.placed.any() and not (other.status is Status.PREDICTED and edits.overlaps(face, other))
         ]
         self._store([*kept, face])
         self._select_face(len(kept))
 
-    def _add(self, sheet: Sheet, image: Image, faces: Sequence[Face]) -> str:
+    def _add(self, annotation: Annotation, image: Image, faces: Sequence[Face]) -> str:
         self.history.require_writable()
         if any(len(face.points) != len(self.scheme) for face in faces):
             faces = ()  # from a model of another scheme: the picture is still worth having
-        if sheet.key not in self.project:  # labels that it already has stay as they are
+        if annotation.key not in self.project:  # labels that it already has stay as they are
             predicted = [prediction(face, self.fitter.digest) for face in faces]
             if predicted and self.fitter.model:
                 # A tracker may have been told to follow one face; the others must not train as background.
                 found = self.fitter.predict(image)
                 predicted += [face for face in found if not any(edits.overlaps(face, other) for other in predicted)]
-            sheet = replace(sheet, faces=tuple(predicted) or None)
-            if self.project.add(sheet, image):
-                self.catalogue.put(Entry.of(sheet))
-        return sheet.key
+            annotation = replace(annotation, faces=tuple(predicted) or None)
+            if self.project.add(annotation, image):
+                self.catalogue.put(Entry.of(annotation))
+        return annotation.key
 
     def _show(self, page: Page) -> None:
         self.page, self._dragged_from = page, None
@@ -337,12 +344,12 @@ class Document:
             self.catalogue.put(replace(entry, state=State.DAMAGED))  # so that the next step passes it
             raise
 
-    def _revisit(self, sheet: Sheet) -> None:
+    def _revisit(self, annotation: Annotation) -> None:
         self._learn_mean()
-        if self.page is None or self.page.sheet.key != sheet.key:
-            self.open(sheet.key)
+        if self.page is None or self.page.annotation.key != annotation.key:
+            self.open(annotation.key)
             return
-        self.page, self._dragged_from = self.pages.fitted(sheet, self.page.image, self.fitter), None
+        self.page, self._dragged_from = self.pages.fitted(annotation, self.page.image, self.fitter), None
         self.face_index = max(0, min(self.face_index, len(self.page.faces) - 1))
         if self.face is not None and self.face.placed.all():
             self.changed.emit()
@@ -356,15 +363,15 @@ class Document:
         for entry in (self.catalogue.after(key) + self.catalogue.before(key) + self.catalogue.entries)[:1]:
             self.open(entry.key)
 
-    def _previous_faces(self) -> list[SheetFace]:
-        sheet = self._page().sheet
-        for entry in self.catalogue.before(sheet.key):
+    def _previous_faces(self) -> list[AnnotatedFace]:
+        annotation = self._page().annotation
+        for entry in self.catalogue.before(annotation.key):
             if entry.state in (State.DONE, State.STARTED):
                 earlier = self.project.read(entry.key)
-                if earlier.faces and earlier.video == sheet.video:
+                if earlier.faces and earlier.video == annotation.video:
                     return [face for face in earlier.faces if face.placed.any()]
-        if sheet.video and sheet.frame:
-            return list(self.pages.frame(sheet.video, sheet.frame - 1, self.fitter).faces)
+        if annotation.video and annotation.frame:
+            return list(self.pages.frame(annotation.video, annotation.frame - 1, self.fitter).faces)
         return []
 
     def _make_fitter(self) -> Fitter:
@@ -380,11 +387,11 @@ class Document:
 
     def _mean_fitter(self) -> MeanFitter:
         keys = [entry.key for entry in self.catalogue.entries if entry.state in (State.DONE, State.STARTED)]
-        sheets = map(self.project.read, keys[:MEAN_OF])
+        annotations = map(self.project.read, keys[:MEAN_OF])
         done = [
             (face.points, size)
-            for sheet in sheets
-            for face in sheet.faces or ()
-            if face.accepted and box_around(face.points)[2] > 0 and (size := self.pages.size(sheet))
+            for annotation in annotations
+            for face in annotation.faces or ()
+            if face.accepted and box_around(face.points)[2] > 0 and (size := self.pages.size(annotation))
         ]
         return MeanFitter(self.scheme, done)

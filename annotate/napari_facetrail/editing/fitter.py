@@ -11,8 +11,7 @@ from facetrail.model.face import Box, Face, Image, Points, box_around
 from facetrail.model.scheme import Indices, Scheme, face87
 from facetrail.model.similarity import align_to, transform
 from facetrail_training.labels.complete_scheme import mean_shape
-from facetrail_training.labels.project import Project
-from facetrail_training.labels.sheet import SheetFace, Standing
+from facetrail_training.labels.project import AnnotatedFace, Project, Status
 
 SMALLEST_SHARE = 16  # on a large photo, faces under 1/16 of its shorter side are not worth the wait
 
@@ -38,14 +37,14 @@ class ModelFitter:
         self.shape: Points | None = model.shape.mean
         self.clicks: Indices = model.scheme.anchors
 
-    def predict(self, image: Image) -> tuple[SheetFace, ...]:
+    def predict(self, image: Image) -> tuple[AnnotatedFace, ...]:
         faces = self.model.detect(image, min_face=max(MIN_FACE, min(image.shape[:2]) // SMALLEST_SHARE))
         return tuple(prediction(face, self.digest) for face in faces)
 
-    def from_box(self, image: Image, box: Box) -> SheetFace:
+    def from_box(self, image: Image, box: Box) -> AnnotatedFace:
         return prediction(self.model.fit(image, box=box), self.digest)
 
-    def refit(self, image: Image, face: SheetFace, before: Points) -> SheetFace:
+    def refit(self, image: Image, face: AnnotatedFace, before: Points) -> AnnotatedFace:
         """Fit the points that are not pinned. `before` is where all were before the edit."""
         pinned = {int(index): tuple(face.points[index]) for index in np.flatnonzero(face.pinned)}
         if face.placed.all():
@@ -70,20 +69,20 @@ class MeanFitter:
             self.shape = _usual_shape([points / np.hypot(*size) for points, size in done])
             self._centre = np.mean([np.nanmean(points, axis=0) / size for points, size in done], axis=0)
 
-    def predict(self, image: Image) -> tuple[SheetFace, ...]:
+    def predict(self, image: Image) -> tuple[AnnotatedFace, ...]:
         if self.shape is None:
-            return (blank_face(len(self.clicks), Standing.PREDICTED),)
+            return (blank_face(len(self.clicks), Status.PREDICTED),)
         size = np.array(image.shape[1::-1])
-        return (SheetFace.at(self.shape * np.hypot(*size) + self._centre * size, Standing.PREDICTED),)
+        return (AnnotatedFace.at(self.shape * np.hypot(*size) + self._centre * size, Status.PREDICTED),)
 
-    def from_box(self, image: Image, box: Box) -> SheetFace:
+    def from_box(self, image: Image, box: Box) -> AnnotatedFace:
         if self.shape is None:
             raise FacetrailError("A box needs a shape to fill it with: place the first one point by point.")
         (x, y, side, _), (left, top, width, height) = box_around(self.shape), box
         unit = (self.shape - (x + side / 2, y + side / 2)) / side
-        return SheetFace.at(unit * (width + height) / 2 + (left + width / 2, top + height / 2), Standing.PREDICTED)
+        return AnnotatedFace.at(unit * (width + height) / 2 + (left + width / 2, top + height / 2), Status.PREDICTED)
 
-    def refit(self, image: Image, face: SheetFace, before: Points) -> SheetFace:
+    def refit(self, image: Image, face: AnnotatedFace, before: Points) -> AnnotatedFace:
         """Each free point follows the pins near it: the first drag moves everything, later ones less and less."""
         moves = (face.points - before)[face.pinned]
         if not len(moves) or np.isnan(moves).any():
@@ -96,12 +95,12 @@ class MeanFitter:
 Fitter = ModelFitter | MeanFitter
 
 
-def prediction(face: Face, digest: str) -> SheetFace:
-    return replace(SheetFace.at(face.points, Standing.PREDICTED), confidence=face.point_confidence, model=digest)
+def prediction(face: Face, digest: str) -> AnnotatedFace:
+    return replace(AnnotatedFace.at(face.points, Status.PREDICTED), confidence=face.point_confidence, model=digest)
 
 
-def blank_face(count: int, standing: Standing) -> SheetFace:
-    return SheetFace.at(np.full((count, 2), np.nan), standing)
+def blank_face(count: int, status: Status) -> AnnotatedFace:
+    return AnnotatedFace.at(np.full((count, 2), np.nan), status)
 
 
 def _usual_shape(shapes: Sequence[Points]) -> Points:

@@ -1,4 +1,4 @@
-"""The one writer of an open project's sheets, and its undo."""
+"""The one writer of an open project's annotations, and its undo."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -7,8 +7,7 @@ from filelock import FileLock, Timeout
 
 from facetrail.errors import FacetrailError
 from facetrail.model.face import Image
-from facetrail_training.labels.project import LOCK, Project
-from facetrail_training.labels.sheet import Sheet
+from facetrail_training.labels.project import LOCK, Annotation, Project
 from napari_facetrail.editing.catalogue import Catalogue, Entry
 
 UNDO_STEPS = 2000
@@ -18,8 +17,8 @@ UNDO_STEPS = 2000
 class Change:
     """`after` is None if the picture was removed."""
 
-    before: Sheet
-    after: Sheet | None
+    before: Annotation
+    after: Annotation | None
 
 
 class History:
@@ -80,6 +79,6 @@ class History:
         self._undone.append(self._done.pop())
         return self._undone[-1]
 
-    def _write(self, sheet: Sheet) -> None:
-        self._project.write(sheet, self._unsaved_pixels.get(sheet.key))
-        self._catalogue.put(Entry.of(sheet))
+    def _write(self, annotation: Annotation) -> None:
+        self._project.write(annotation, self._unsaved_pixels.get(annotation.key))
+        self._catalogue.put(Entry.of(annotation))

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from facetrail.errors import FacetrailError
 from facetrail.model.face import Image
 from facetrail.video.photo import read_photo
-from facetrail_training.labels.project import Project, frame_sheet
-from facetrail_training.labels.sheet import Sheet, SheetFace, Standing
+from facetrail_training.labels.project import AnnotatedFace, Annotation, Project, Status, frame_annotation
 from napari_facetrail.editing import edits
 from napari_facetrail.editing.fitter import Fitter
 from napari_facetrail.editing.videos import Videos, frame_pixels
@@ -16,11 +15,11 @@ from napari_facetrail.editing.videos import Videos, frame_pixels
 
 @dataclass(frozen=True, eq=False)
 class Page:
-    """A sheet as stored, its RGB picture, and the faces to show on it."""
+    """An annotation as stored, its RGB picture, and the faces to show on it."""
 
-    sheet: Sheet
+    annotation: Annotation
     image: Image
-    faces: tuple[SheetFace, ...]
+    faces: tuple[AnnotatedFace, ...]
 
 
 class Pages:
@@ -48,42 +47,42 @@ class Pages:
         future = self._prepared.pop((key, fitter), None)
         if future is None or future.exception():
             return self._load(key, fitter)
-        # The sheet is read again, because an undo or git may have changed it meanwhile.
-        page, sheet = future.result(), self._project.read(key)
-        if sheet.faces is None and page.sheet.faces is None:
-            return replace(page, sheet=sheet)
-        return self.fitted(sheet, page.image, fitter)
+        # The annotation is read again, because an undo or git may have changed it meanwhile.
+        page, annotation = future.result(), self._project.read(key)
+        if annotation.faces is None and page.annotation.faces is None:
+            return replace(page, annotation=annotation)
+        return self.fitted(annotation, page.image, fitter)
 
     def frame(self, video: str, index: int, fitter: Fitter) -> Page:
         seeker = self.videos.opening(video).result()
-        sheet = frame_sheet(video, self._project.videos()[video].name, index)
-        if sheet.key in self._project:
-            return self.picture(sheet.key, fitter)
-        return self.fitted(sheet, frame_pixels(seeker, index), fitter)
+        annotation = frame_annotation(video, self._project.videos()[video].name, index)
+        if annotation.key in self._project:
+            return self.picture(annotation.key, fitter)
+        return self.fitted(annotation, frame_pixels(seeker, index), fitter)
 
-    def fitted(self, sheet: Sheet, image: Image, fitter: Fitter) -> Page:
+    def fitted(self, annotation: Annotation, image: Image, fitter: Fitter) -> Page:
         """Predict where nothing is stored, and renew stored predictions that came from another model."""
-        self._sizes[sheet.key] = image.shape[1], image.shape[0]
-        if sheet.faces is None:
-            return Page(sheet, image, fitter.predict(image))
+        self._sizes[annotation.key] = image.shape[1], image.shape[0]
+        if annotation.faces is None:
+            return Page(annotation, image, fitter.predict(image))
         faces = tuple(
             replace(edits.refit(face, face, image, fitter), model=fitter.digest)
-            if face.standing is Standing.PREDICTED and face.model != fitter.digest
+            if face.status is Status.PREDICTED and face.model != fitter.digest
             else face
-            for face in sheet.faces
+            for face in annotation.faces
         )
-        return Page(sheet, image, faces)
+        return Page(annotation, image, faces)
 
-    def size(self, sheet: Sheet) -> tuple[int, int] | None:
+    def size(self, annotation: Annotation) -> tuple[int, int] | None:
         """Width and height, or None if the picture cannot be read."""
-        if sheet.key not in self._sizes:
+        if annotation.key not in self._sizes:
             try:
-                height, width = read_photo(self._project.picture_path(sheet), grey=True).shape
+                height, width = read_photo(self._project.picture_path(annotation), grey=True).shape
             except FacetrailError:
                 return None
-            self._sizes[sheet.key] = width, height
-        return self._sizes[sheet.key]
+            self._sizes[annotation.key] = width, height
+        return self._sizes[annotation.key]
 
     def _load(self, key: str, fitter: Fitter) -> Page:
-        sheet = self._project.read(key)
-        return self.fitted(sheet, read_photo(self._project.picture_path(sheet)), fitter)
+        annotation = self._project.read(key)
+        return self.fitted(annotation, read_photo(self._project.picture_path(annotation)), fitter)

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facetrail.model.face import Image, box_around
-from facetrail_training.labels.project import Project, frame_sheet
-from facetrail_training.labels.sheet import SheetFace
+from facetrail_training.labels.project import AnnotatedFace, Project, frame_annotation
 from napari_facetrail.editing.fitter import Fitter
 from napari_facetrail.editing.progress import Progress
 from napari_facetrail.editing.videos import frame_pixels, open_video
@@ -35,7 +34,7 @@ def suggest_frames(project: Project, video: str, stored: Sequence[int], fitter: 
         chosen = choose(np.array(looks), np.array(doubts), np.isin(frames, stored), SUGGESTIONS)
         for done, index in enumerate(sorted(frames[each] for each in chosen)):
             progress("Storing frames", done, len(chosen))
-            project.add(frame_sheet(video, name, index), frame_pixels(seeker, index))
+            project.add(frame_annotation(video, name, index), frame_pixels(seeker, index))
     return len(chosen)
 
 
@@ -64,7 +63,7 @@ def choose(looks: NDArray[np.float64], doubts: NDArray[np.float64], taken: NDArr
     return chosen
 
 
-def _look(image: Image, face: SheetFace | None, point_count: int) -> Sequence[float]:
+def _look(image: Image, face: AnnotatedFace | None, point_count: int) -> Sequence[float]:
     """A tiny grey picture of the face, or of the frame if there is none, and the face's shape."""
     shape = np.zeros(2 * point_count)
     if face is not None:

@@ -69,7 +69,7 @@ def _describe_point(document: Document) -> str:
 def _describe_face(document: Document) -> str:
     if document.page is None or (face := document.face) is None:
         return "No face"
-    parts = [f"Face {document.face_index + 1} of {len(document.page.faces)}", face.standing.value]
+    parts = [f"Face {document.face_index + 1} of {len(document.page.faces)}", face.status.value]
     if count := doubtful(face).sum():
         parts.append(f"{count} doubtful")
     return " · ".join(parts)

@@ -127,8 +127,8 @@ class ProjectPanel(QWidget):
         else:
             model = "own model" if document.project.model_path.exists() else "shipped model"
         self.summary.setText(f"{counts[State.DONE]} of {counts.total() - counts[State.VIDEO]} done · {model}")
-        sheet = document.page.sheet if document.page and not self._bench.review else None
-        rows = map(document.catalogue.row_of, (sheet.key, sheet.video or "")) if sheet else ()
+        annotation = document.page.annotation if document.page and not self._bench.review else None
+        rows = map(document.catalogue.row_of, (annotation.key, annotation.video or "")) if annotation else ()
         row = next((row for row in rows if row is not None), -1)
         self.pictures.setCurrentIndex(self.pictures.model().index(row, 0))
 

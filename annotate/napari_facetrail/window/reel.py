@@ -34,12 +34,18 @@ class Reel(QObject):
         review, document = self._bench.review, self._bench.document
         if review:
             return review.index, review.seeker.times
-        if document and document.page and (sheet := document.page.sheet).video and sheet.frame is not None:
-            opening = document.pages.videos.opening(sheet.video, retry=False)
+        annotation = document.page.annotation if document and document.page else None
+        if document and annotation and annotation.video and annotation.frame is not None:
+            document
+            and document.page
+            and (annotation := document.page.annotation).video
+            and annotation.frame is not None
+        ):
+            opening = document.pages.videos.opening(annotation.video, retry=False)
             if not opening.done():
                 self._later.start()
             elif not opening.exception():
-                return sheet.frame, opening.result().times
+                return annotation.frame, opening.result().times
         return None
 
     def go_to(self, index: int) -> None:
@@ -47,16 +53,16 @@ class Reel(QObject):
         if review:
             review.go_to(int(np.clip(index, 0, len(review.seeker) - 1)))
             self._bench.refresh()
-        elif document and document.page and document.page.sheet.video:
-            self.open(document, document.page.sheet.video, index)
+        elif document and document.page and document.page.annotation.video:
+            self.open(document, document.page.annotation.video, index)
 
     def step(self, direction: int) -> None:
         """On a photo, this steps through the pictures."""
         review, document = self._bench.review, self._bench.document
         if review:
             self.go_to(review.index + direction)
-        elif document and document.page and document.page.sheet.frame is not None:
-            self.go_to(document.page.sheet.frame + direction)
+        elif document and document.page and document.page.annotation.frame is not None:
+            self.go_to(document.page.annotation.frame + direction)
         elif document:
             document.step(direction)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from facetrail.model.face import Image
 from facetrail.model.scheme import Scheme
 from facetrail.video.drawing import part_colours
-from facetrail_training.labels.sheet import SheetFace
+from facetrail_training.labels.project import AnnotatedFace
 from napari_facetrail.editing.edits import doubtful
 
 Colours = NDArray[np.float64]  # (count, 4) RGBA, 0 to 1
@@ -28,7 +28,7 @@ class Scene:
     source: object
     image: Image
     scheme: Scheme
-    faces: Sequence[SheetFace]
+    faces: Sequence[AnnotatedFace]
     face: int | None = None
     point: int | None = None
 

@@ -51,7 +51,7 @@ def add(bench: Workbench, paths: Sequence[Path]) -> None:
 
 def suggest(bench: Workbench) -> None:
     document = _writable(bench)
-    video = document.page.sheet.video if document.page else None
+    video = document.page.annotation.video if document.page else None
     if video is None:
         raise FacetrailError("Choose a video in the list first.")
 

@@ -131,9 +131,9 @@ class TimelinePanel(QWidget):
 
 def _stored_frames(bench: Workbench) -> list[tuple[int, State]]:
     document = bench.document
-    if bench.review or not (document and document.page and document.page.sheet.video):
+    if bench.review or not (document and document.page and document.page.annotation.video):
         return []
-    return document.catalogue.frames_of(document.page.sheet.video)
+    return document.catalogue.frames_of(document.page.annotation.video)
 
 
 def _hint(bench: Workbench) -> str:

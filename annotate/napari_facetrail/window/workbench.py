@@ -226,7 +226,11 @@ class Workbench(QObject):
             return Scene(review, review.image, review.scheme, [prediction(face, "") for face in review.faces])
         if (document := self.document) and (page := document.page):
             face = document.face_index if page.faces else None
-            return Scene(
-                page.sheet.video or page.sheet.key, page.image, document.scheme, page.faces, face, document.point
+            key = page.annotation.video or page.annotation.key
+            return Scene(key, page.image, document.scheme, page.faces, face, document.point)
+                document.scheme,
+                page.faces,
+                face,
+                document.point,
             )
         return None

@@ -104,9 +104,9 @@ def convert_labels(source: Path, destination: Path, to: str | None = None) -> li
     notes = write_labels(read_labels([source]), destination, to)
     if is_project(source):
         project = Project(source)
-        sheets = list(map(project.read, project.keys()))
-        pending = sum(not face.accepted for sheet in sheets for face in sheet.faces or ())
-        blank = sum(sheet.faces is None for sheet in sheets)
+        annotations = list(map(project.read, project.keys()))
+        pending = sum(not face.accepted for annotation in annotations for face in annotation.faces or ())
+        blank = sum(annotation.faces is None for annotation in annotations)
         notes += filter(None, [_counted(pending, "only accepted faces are labels: {} other(s) left out")])
         notes += filter(None, [_counted(blank, "{} picture(s) are not labelled yet, and are left out")])
     return notes

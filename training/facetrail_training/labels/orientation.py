@@ -116,7 +116,7 @@ def _plainly_as_stored(picture: LabelledPicture, header: Header) -> bool | None:
 def _posed_as_stored(picture: LabelledPicture, header: Header, usual: Points | None) -> bool | None:
     if usual is not None:
         stored, upright = (
-            np.mean([_likeness(face.points, usual) for face in each.faces]) > SAME_POSE
+            np.mean([_similarity(face.points, usual) for face in each.faces]) > SAME_POSE
             for each in (_turned(picture, header), picture)
         )
         if stored != upright:
@@ -133,10 +133,10 @@ def _usual_pose(shapes: list[Points], labels: Labels) -> Points | None:
     if not shapes:
         return None
     fullest = min(shapes, key=lambda points: np.isnan(points).sum())
-    return fullest if np.mean([_likeness(points, fullest) > SAME_POSE for points in shapes]) >= 0.9 else None
+    return fullest if np.mean([_similarity(points, fullest) > SAME_POSE for points in shapes]) >= 0.9 else None
 
 
-def _likeness(first: Points, second: Points) -> float:
+def _similarity(first: Points, second: Points) -> float:
     """The correlation of two shapes, whatever their place and size: for one shape, the cosine of its turn."""
     shared = ~np.isnan(first + second).any(axis=1)
     if shared.sum() < 2:

@@ -1,17 +1,21 @@
-"""A project: a folder with a scheme, the pictures' own pixels, and a sheet of labels for each picture."""
+"""A project: a folder with a scheme, the pictures' own pixels, and a small file of labels for each, its annotation."""
 
 import hashlib
+import json
 import os
 import re
 import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from facetrail.atomic import replacing
 from facetrail.errors import FacetrailError
@@ -19,22 +23,70 @@ from facetrail.model.face import Box, Image, Points
 from facetrail.model.scheme import Scheme, read_scheme
 from facetrail_training.labels.folders import filling, has_content
 from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels
-from facetrail_training.labels.sheet import (
-    VERSION,
-    Sheet,
-    SheetFace,
-    Standing,
-    read_sheet,
-    read_versioned,
-    write_json,
-    write_sheet,
-)
 
+VERSION = 1
+DECIMALS = 3
 MARKER = "facetrail-project.json"
 LOCK = ".lock"
 GITIGNORE = ".gitignore"
 HASH_DIGITS = 12
 VIDEO_SAMPLE_BYTES = 1 << 20
+
+
+class Status(StrEnum):
+    PREDICTED = "predicted"  # no person has touched it, so a newer model may fit it again
+    EDITED = "edited"
+    ACCEPTED = "accepted"  # only these train
+
+
+@dataclass(frozen=True, eq=False)
+class AnnotatedFace:
+    """`points` is NaN where not placed. `pinned` and `hidden` are (n,), and a person's word.
+
+    `confidence`, (n,), is from the last fit, and `model` is the digest of the model that predicted the face.
+    """
+
+    points: Points
+    pinned: NDArray[np.bool_]
+    hidden: NDArray[np.bool_]
+    confidence: NDArray[np.float64]
+    status: Status
+    model: str = ""
+
+    @classmethod
+    def at(cls, points: Points, status: Status) -> AnnotatedFace:
+        count = len(points)
+        return cls(points, np.zeros(count, bool), np.zeros(count, bool), np.ones(count), status)
+
+    @property
+    def accepted(self) -> bool:
+        return self.status is Status.ACCEPTED
+
+    @property
+    def placed(self) -> NDArray[np.bool_]:
+        return ~np.isnan(self.points[:, 0])
+
+
+@dataclass(frozen=True, eq=False)
+class Annotation:
+    """`picture` names a file in the project's pictures, and `title` is what people know it by.
+
+    `faces` is None until something is said about the picture; empty means that a person saw no face in it.
+    `video` and `frame` say where a frame came from. `ignore` and `exhaustive` are as in `LabelledPicture`.
+    """
+
+    picture: str
+    title: str
+    faces: tuple[AnnotatedFace, ...] | None = None
+    video: str | None = None
+    frame: int | None = None
+    ignore: tuple[Box, ...] = ()
+    exhaustive: bool = True
+
+    @property
+    def key(self) -> str:
+        """The picture's identity in its project, whatever else is added or removed."""
+        return self.picture.rpartition(".")[0]
 
 
 def is_project(path: Path) -> bool:
@@ -68,17 +120,17 @@ class Project:
         return sorted((path.stem for path in self.folder.glob("labels/[!.]*.json")), key=natural_order)
 
     def __contains__(self, key: str) -> bool:
-        return self._sheet_path(key).exists()
+        return self._annotation_path(key).exists()
 
-    def read(self, key: str) -> Sheet:
-        return read_sheet(self._sheet_path(key), self.scheme)
+    def read(self, key: str) -> Annotation:
+        return read_annotation(self._annotation_path(key), self.scheme)
 
-    def picture_path(self, sheet: Sheet) -> Path:
-        return self.folder / "pictures" / sheet.picture
+    def picture_path(self, annotation: Annotation) -> Path:
+        return self.folder / "pictures" / annotation.picture
 
-    def write(self, sheet: Sheet, pixels: Image | None = None) -> None:
-        """`pixels`, RGB, are stored first if the project lacks the picture: no sheet is ever without its picture."""
-        picture, removed = self.picture_path(sheet), self.folder / "removed" / sheet.picture
+    def write(self, annotation: Annotation, pixels: Image | None = None) -> None:
+        """`pixels`, RGB, are stored first if the project lacks the picture: no annotation is ever without it."""
+        picture, removed = self.picture_path(annotation), self.folder / "removed" / annotation.picture
         with _reporting(self.folder):
             for part in ("pictures", "labels"):  # git does not keep empty folders
                 (self.folder / part).mkdir(exist_ok=True)
@@ -88,35 +140,35 @@ class Project:
                 with replacing(picture) as partial:
                     partial.write_bytes(cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes())
         with self._writing:
-            write_sheet(self._sheet_path(sheet.key), sheet, self.scheme)
+            write_annotation(self._annotation_path(annotation.key), annotation, self.scheme)
 
-    def add(self, sheet: Sheet, pixels: Image | None = None) -> bool:
-        """Write a sheet unless the picture already has one, even from another thread. True if it was written."""
+    def add(self, annotation: Annotation, pixels: Image | None = None) -> bool:
+        """Write an annotation unless the picture already has one, even from another thread. True if it was written."""
         with self._writing:
-            if sheet.key in self:
+            if annotation.key in self:
                 return False
-            self.write(sheet, pixels)
+            self.write(annotation, pixels)
             return True
 
-    def remove(self, sheet: Sheet) -> None:
-        """Move a picture and its sheet to `removed/`, from where `write` takes the picture back."""
+    def remove(self, annotation: Annotation) -> None:
+        """Move a picture and its annotation to `removed/`, from where `write` takes the picture back."""
         with _reporting(self.folder):
             (self.folder / "removed").mkdir(exist_ok=True)
-            for path in (self._sheet_path(sheet.key), self.picture_path(sheet)):
+            for path in (self._annotation_path(annotation.key), self.picture_path(annotation)):
                 if path.exists():
                     path.replace(self.folder / "removed" / path.name)
 
-    def copy_photo(self, path: Path) -> Sheet:
-        """Copy a photo in, byte for byte, and return a blank sheet for it, which is not yet written."""
+    def copy_photo(self, path: Path) -> Annotation:
+        """Copy a photo in, byte for byte, and return a blank annotation for it, which is not yet written."""
         with _reporting(path):
             content = path.read_bytes()
-        sheet = Sheet(make_key(path.stem, content) + (path.suffix.lower() or ".png"), path.name)
-        picture = self.picture_path(sheet)
+        annotation = Annotation(make_key(path.stem, content) + (path.suffix.lower() or ".png"), path.name)
+        picture = self.picture_path(annotation)
         if not picture.exists():
             with replacing(picture) as partial:
                 picture.parent.mkdir(exist_ok=True)
                 partial.write_bytes(content)
-        return sheet
+        return annotation
 
     def videos(self) -> dict[str, Path]:
         """Where each video is, by key. Videos stay outside the project, so one may be missing."""
@@ -146,7 +198,7 @@ class Project:
         fields["videos"].pop(key, None)
         write_json(self.folder / MARKER, fields)
 
-    def _sheet_path(self, key: str) -> Path:
+    def _annotation_path(self, key: str) -> Path:
         return self.folder / "labels" / f"{key}.json"
 
 
@@ -169,9 +221,9 @@ def video_key(path: Path) -> str:
         return make_key(path.stem, head + file.read() + str(size).encode())
 
 
-def frame_sheet(video: str, name: str, frame: int) -> Sheet:
-    """A blank sheet for a frame of the video with this key and file name."""
-    return Sheet(f"{video}-{frame:07d}.png", f"{name} #{frame}", video=video, frame=frame)
+def frame_annotation(video: str, name: str, frame: int) -> Annotation:
+    """A blank annotation for a frame of the video with this key and file name."""
+    return Annotation(f"{video}-{frame:07d}.png", f"{name} #{frame}", video=video, frame=frame)
 
 
 def natural_order(key: str) -> list[str | int]:
@@ -179,18 +231,107 @@ def natural_order(key: str) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", key))]
 
 
+def read_versioned(path: Path) -> dict[str, Any]:
+    """The fields of one of a project's JSON files."""
+    try:
+        fields = json.loads(path.read_bytes())
+    except OSError as error:
+        raise FacetrailError(f"{path}: cannot be read: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise FacetrailError(f"{path}: is damaged, or has a merge conflict: {error}") from error
+    if not isinstance(fields, dict) or not isinstance(fields.get("version"), int):
+        raise FacetrailError(f"{path}: is not a file of a facetrail project: its version is not a whole number")
+    if fields["version"] > VERSION:
+        raise FacetrailError(f"{path}: was written by a newer facetrail (format {fields['version']}); please upgrade")
+    return fields
+
+
+def write_json(path: Path, fields: dict[str, Any]) -> None:
+    """Indented, but with each innermost list on one line, so that git shows a moved point as one changed line."""
+    text = json.dumps(fields, indent=1, allow_nan=False)
+    text = re.sub(r"\[\n[^\[\]{}]*\n *\]", lambda found: json.dumps(json.loads(found[0])), text)
+    with replacing(path) as partial:
+        partial.write_bytes(text.encode() + b"\n")
+
+
+def read_annotation(path: Path, scheme: Scheme) -> Annotation:
+    fields = read_versioned(path)
+    index_of = {name: index for index, name in enumerate(scheme.points)}
+    try:
+        faces, frame = fields["faces"], fields.get("frame")
+        annotation = Annotation(
+            picture=fields["picture"],
+            title=str(fields["title"]),
+            faces=None if faces is None else tuple(_read_face(face, index_of) for face in faces),
+            video=fields.get("video"),
+            frame=None if frame is None else int(frame),
+            ignore=tuple((float(x), float(y), float(w), float(h)) for x, y, w, h in fields.get("ignore", ())),
+            exhaustive=bool(fields.get("exhaustive", True)),
+        )
+        if annotation.key != path.stem or PureWindowsPath(annotation.picture).name != annotation.picture:
+            raise ValueError(f"it is for the picture {annotation.picture!r}, whose name it must share")
+    except KeyError as error:
+        raise FacetrailError(f"{path}: is damaged: {error} is missing") from error
+    except (AttributeError, OverflowError, TypeError, ValueError) as error:
+        raise FacetrailError(f"{path}: cannot be used: {error}") from error
+    return annotation
+
+
+def write_annotation(path: Path, annotation: Annotation, scheme: Scheme) -> None:
+    fields: dict[str, Any] = {"version": VERSION, "picture": annotation.picture, "title": annotation.title}
+    if annotation.video is not None:
+        fields |= {"video": annotation.video, "frame": annotation.frame}
+    if annotation.ignore or not annotation.exhaustive:
+        fields |= {"ignore": np.array(annotation.ignore, float).tolist(), "exhaustive": bool(annotation.exhaustive)}
+    fields["faces"] = None if annotation.faces is None else [_face_fields(face, scheme) for face in annotation.faces]
+    write_json(path, fields)
+
+
+def _read_face(fields: dict[str, Any], index_of: dict[str, int]) -> AnnotatedFace:
+    def indices(names: Any) -> list[int]:
+        try:
+            return [index_of[name] for name in names]
+        except KeyError as error:
+            raise ValueError(f"the project's scheme has no point {error}") from None
+
+    face = AnnotatedFace.at(np.full((len(index_of), 2), np.nan), Status(fields["standing"]))
+    if points := fields["points"]:
+        values = np.array(list(points.values()), float)
+        if values.shape != (len(points), 3) or not np.isfinite(values).all():
+            raise ValueError("each point must be three numbers: x, y and confidence")
+        placed = np.array(indices(points))
+        face.points[placed], face.confidence[placed] = values[:, :2], values[:, 2]
+    face.pinned[indices(fields["pinned"])] = True
+    face.hidden[indices(fields["hidden"])] = True
+    model = str(fields.get("model", ""))
+    return AnnotatedFace(face.points, face.pinned & face.placed, face.hidden, face.confidence, face.status, model)
+
+
+def _face_fields(face: AnnotatedFace, scheme: Scheme) -> dict[str, Any]:
+    # Points go by name, so that reordering or extending the scheme cannot shift a label onto another point.
+    rows = np.column_stack([face.points, face.confidence]).round(DECIMALS).tolist()
+    return {
+        "standing": face.status.value,
+        **({"model": face.model} if face.status is Status.PREDICTED else {}),
+        "pinned": [scheme.points[index] for index in np.flatnonzero(face.pinned)],
+        "hidden": [scheme.points[index] for index in np.flatnonzero(face.hidden)],
+        "points": {scheme.points[index]: rows[index] for index in np.flatnonzero(face.placed)},
+    }
+
+
 def read_project(path: Path) -> Labels:
     """The accepted faces. Other faces in their pictures become regions to ignore, so they never train as background."""
     project = Project(path)
     pictures = []
-    for sheet in map(project.read, project.keys()):
-        if sheet.faces is None:
+    for annotation in map(project.read, project.keys()):
+        if annotation.faces is None:
             continue
-        accepted = tuple(LabelledFace(face.points, face.hidden) for face in sheet.faces if face.accepted)
-        others = tuple(_region(face.points) for face in sheet.faces if not face.accepted and face.placed.any())
-        if accepted or not sheet.faces:
-            pictures.append(
-                LabelledPicture(project.picture_path(sheet), accepted, sheet.ignore + others, sheet.exhaustive)
+        accepted = tuple(LabelledFace(face.points, face.hidden) for face in annotation.faces if face.accepted)
+        others = tuple(_region(face.points) for face in annotation.faces if not face.accepted and face.placed.any())
+        if accepted or not annotation.faces:
+            ignore = annotation.ignore + others
+            pictures.append(LabelledPicture(project.picture_path(annotation), accepted, ignore, annotation.exhaustive))
+                )
             )
     return Labels(project.scheme, tuple(pictures))
 
@@ -208,22 +349,22 @@ def write_project(labels: Labels, path: Path) -> None:
 
 
 def _import_picture(project: Project, picture: LabelledPicture) -> None:
-    sheet = project.copy_photo(picture.path)
-    if not (picture.faces or picture.ignore or picture.exhaustive):  # not labelled yet, so its sheet stays blank
-        project.add(sheet)
+    annotation = project.copy_photo(picture.path)
+    if not (picture.faces or picture.ignore or picture.exhaustive):  # not labelled yet, so its annotation stays blank
+        project.add(annotation)
         return
-    if sheet.key in project:  # the same photo, listed once for each of its faces
-        sheet = project.read(sheet.key)
+    if annotation.key in project:  # the same photo, listed once for each of its faces
+        annotation = project.read(annotation.key)
     faces = tuple(
-        replace(SheetFace.at(np.asarray(face.points, float), Standing.ACCEPTED), hidden=face.hidden)
+        replace(AnnotatedFace.at(np.asarray(face.points, float), Status.ACCEPTED), hidden=face.hidden)
         for face in picture.faces
     )
     project.write(
         replace(
-            sheet,
-            faces=(sheet.faces or ()) + faces,
-            ignore=sheet.ignore + picture.ignore,
-            exhaustive=sheet.exhaustive and picture.exhaustive,
+            annotation,
+            faces=(annotation.faces or ()) + faces,
+            ignore=annotation.ignore + picture.ignore,
+            exhaustive=annotation.exhaustive and picture.exhaustive,
         )
     )
 

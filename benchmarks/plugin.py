@@ -47,8 +47,6 @@ def make_project(folder, count):
         is_large = number >= count - 3
         name = f"photo{number}.jpg"
         annotation = Annotation(name, name, done if number % 2 and not is_large else None)
-            f"photo{number}.jpg", f"photo{number}.jpg", done if number % 2 and not is_large else None
-        )
         os.link(large if is_large else small, project.picture_path(annotation))
         project.write(annotation)
     return project

@@ -36,11 +36,6 @@ class Reel(QObject):
             return review.index, review.seeker.times
         annotation = document.page.annotation if document and document.page else None
         if document and annotation and annotation.video and annotation.frame is not None:
-            document
-            and document.page
-            and (annotation := document.page.annotation).video
-            and annotation.frame is not None
-        ):
             opening = document.pages.videos.opening(annotation.video, retry=False)
             if not opening.done():
                 self._later.start()

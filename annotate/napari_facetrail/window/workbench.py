@@ -228,9 +228,4 @@ class Workbench(QObject):
             face = document.face_index if page.faces else None
             key = page.annotation.video or page.annotation.key
             return Scene(key, page.image, document.scheme, page.faces, face, document.point)
-                document.scheme,
-                page.faces,
-                face,
-                document.point,
-            )
         return None

@@ -331,8 +331,6 @@ def read_project(path: Path) -> Labels:
         if accepted or not annotation.faces:
             ignore = annotation.ignore + others
             pictures.append(LabelledPicture(project.picture_path(annotation), accepted, ignore, annotation.exhaustive))
-                )
-            )
     return Labels(project.scheme, tuple(pictures))
 
 

@@ -1,8 +1,15 @@
-PYTHON ?= python3
+# The first of the Python versions $(1) that is installed and is no older than 3.$(2). pyenv runs only the version that is
+# selected, so each one is selected in turn.
+find_python = $(shell for version in $(1); do PYENV_VERSION=$$version python$$version -c \
+	'import ensurepip, sys; assert sys.version_info >= (3, $(2)); print(sys.executable)' 2> /dev/null && break; done)
+
+PYTHON ?= $(or $(call find_python,3.14 3.15 3,14),$(error Install Python 3.14 or later, with its venv module))
+PEERS_PYTHON ?= $(or $(call find_python,3.12 3.11,11),$(error Install Python 3.12 or 3.11, which MediaPipe needs))
 VENV ?= .venv
 BIN = $(VENV)/bin
+INSTALL = -m pip install --quiet --disable-pip-version-check --only-binary :all:
 # Only CI pins its versions; a user's Python may need others.
-PIP = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(if $(CI),--constraint .ci/constraints.txt)
+PIP = $(BIN)/python $(INSTALL) $(if $(CI),--constraint .ci/constraints.txt)
 # The tests of the plugin open real windows. Where there is a virtual screen, they stay off the user's.
 SCREEN = $(if $(shell command -v xvfb-run),xvfb-run --auto-servernum --server-args='-screen 0 1400x900x24')
 
@@ -27,7 +34,7 @@ bench: $(VENV)/.dev peers
 peers: .venv-peers/.installed
 
 $(BIN)/python:
-	$(PYTHON) -m venv $(VENV)
+	"$(PYTHON)" -m venv $(VENV)
 
 $(VENV)/.runtime: pyproject.toml | $(BIN)/python
 	$(PIP) --editable .
@@ -38,6 +45,6 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	touch $@
 
 .venv-peers/.installed: benchmarks/peers/requirements.txt
-	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	"$(PEERS_PYTHON)" -m venv --clear .venv-peers
+	.venv-peers/bin/python $(INSTALL) --requirement $<
 	touch $@

@@ -1,4 +1,5 @@
 import errno
+import sys
 
 import numpy as np
 import pandas as pd
@@ -69,6 +70,7 @@ def test_openfaces_own_spacing_and_extra_columns_are_read(tmp_path):
     assert tracks.points.tolist() == [[[10.5, 20.5], [11.5, 21.5]]]
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="movement needs h5py, which has no build for Python 3.15")
 def test_movement_loads_each_ids_deeplabcut_file_with_frames_in_place(table, tmp_path):
     from movement.io.load_poses import from_dlc_file
 
@@ -77,7 +79,7 @@ def test_movement_loads_each_ids_deeplabcut_file_with_frames_in_place(table, tmp
     assert [path.name for path in paths] == ["dlc.face0.csv", "dlc.face3.csv"]
     for path, face in zip(paths, (0, 3), strict=True):
         poses, own = from_dlc_file(path), tracks.select(tracks.face == face)
-        assert tuple(poses.keypoints.values) == face87().points
+        assert tuple(poses.keypoint.values) == face87().points
         expected = np.full((6, 87, 2), np.nan)
         expected[own.frame] = own.points
         assert_allclose(poses.position.values[..., 0].swapaxes(1, 2), expected)

@@ -48,7 +48,7 @@ def fit_regression(
     """`evidence`, (samples, inputs), is standardised in place. The result's outputs are `unit` times those trained."""
     rng, (samples, inputs) = work.rng(step), evidence.shape
     some = evidence[:: max(samples // 5000, 1)]
-    centre, gain = some.mean(axis=0), 1 / np.maximum(some.std(axis=0), 1e-3)
+    centre, gain = some.mean(axis=0), np.reciprocal(np.maximum(some.std(axis=0), 1e-3))
     evidence -= centre
     evidence *= gain
     np.clip(evidence, -OUTLIER, OUTLIER, out=evidence)

@@ -35,7 +35,7 @@ def write_report(evaluation: Evaluation, path: Path, title: str) -> None:
         summary=summary,
         figures=figures,
         failure=FAILURE,
-        curve=[(limit / FAILURE, (errors[scored] <= limit).sum() / max(scored.sum(), 1)) for limit in limits],
+        curve=[(limit / FAILURE, (errors[scored] <= limit).sum() / max(int(scored.sum()), 1)) for limit in limits],
         largest=max([point["mean"] or 0 for point in summary["points"].values()]) or 1,
         worst=[_drawing(evaluation, face) for face in [*missed, *fitted][:WORST]],
         side=CROP,

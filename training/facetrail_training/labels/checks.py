@@ -121,7 +121,8 @@ def _gap(one: LabelledFace, other: LabelledFace) -> float:
 def _warn_of_odd_shapes(labels: Labels, source: str) -> None:
     """Points in the wrong order, or with left and right swapped, make a shape far from all others."""
     mean = mean_shape(labels.shapes)
-    paths, distances = [], []
+    paths = []
+    distances: list[float] = []
     for picture in labels.pictures:
         for face in picture.faces:
             if (face.labelled & ~np.isnan(mean[:, 0])).sum() >= FEWEST_POINTS:

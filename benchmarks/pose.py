@@ -7,7 +7,8 @@ import numpy as np
 
 import facetrail
 from benchmarks.data import clip
-from facetrail.model.scheme import POSE, face87
+from facetrail.model.scheme import face87
+from facetrail.model.scheme_json import POSE
 from facetrail.tracking.measures import Gauge
 from facetrail.tracking.pose import rotation
 from facetrail.video.reader import Video
@@ -17,7 +18,7 @@ LIMITS = np.array([40, 25, 45])  # of yaw, pitch and roll
 
 def another_head(rng):
     """The scheme's shape with other proportions, another nose, an open mouth, and every point a little off."""
-    head = np.array(face87().shape_3d) * rng.normal(1, [0.05, 0.05, 0.05])
+    head = np.array(face87().head.shape_3d) * rng.normal(1, [0.05, 0.05, 0.05])
     nose = [28, 29, 30, 31, 32, 33, 34, 35]
     head[nose] += rng.normal(0, [0.005, 0.015, 0.02])
     head[[*range(5, 12), *range(55, 60), 65, 66, 67], 1] += rng.uniform(0, 0.25)
@@ -57,7 +58,7 @@ def show(title, errors):
 def main():
     rng = np.random.default_rng(0)
     print("Degrees: mean / 95th percentile / largest")
-    show("The scheme's own shape", pose_errors([np.array(face87().shape_3d)] * 1000, rng))
+    show("The scheme's own shape", pose_errors([np.array(face87().head.shape_3d)] * 1000, rng))
     show("1,000 other heads", pose_errors([another_head(rng) for _ in range(1000)], rng))
     plain, mirrored = mirrored_poses(clip("head_turns"), facetrail.load_model())
     errors = np.abs(plain - mirrored * [-1, 1, -1])

@@ -19,7 +19,7 @@ axes.margins(0.04)
 for name, colour in part_colours(scheme).items():
     axes.plot(*points[list(scheme.curves[name])].T, color=np.divide(colour, 300), linewidth=2)
 for number, (x, y) in enumerate(points):
-    rigid, anchor = number in scheme.rigid, number in scheme.anchors
+    rigid, anchor = number in scheme.head.rigid, number in scheme.anchors
     circle = {
         "boxstyle": "circle,pad=0.2",
         "facecolor": "#ffe9a8" if rigid else "white",

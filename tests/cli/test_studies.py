@@ -19,7 +19,7 @@ from facetrail.tracks import TrackWriter
 from facetrail.video.frame import Frame
 
 SCHEME = face87()
-OPEN = np.array(SCHEME.shape_3d)[:, :2]
+OPEN = np.array(SCHEME.head.shape_3d)[:, :2]
 SHUT = OPEN.copy()
 SHUT[[37, 38, 43, 44]] = OPEN[[41, 40, 47, 46]]
 

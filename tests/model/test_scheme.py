@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from facetrail.errors import FacetrailError
-from facetrail.model.scheme import Measure, Scheme, face87, read_scheme
+from facetrail.model.scheme import Measure, Scheme, TrainingHints, face87, read_scheme
 
 WING = {"name": "wing", "points": ["root", "front", "tip", "back"]}
 TETRAHEDRON = [[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]]
@@ -35,7 +35,7 @@ def test_extending_the_shipped_scheme_adds_to_its_measures():
 
 def test_a_scheme_of_the_first_version_opens(request):
     scheme = read_scheme(request.config.rootpath / "tests/fixtures/v1/scheme.json")
-    assert (scheme.points[2], scheme.rigid, scheme.blinks) == ("nose", (0, 1, 2, 3), ("openness",))
+    assert (scheme.points[2], scheme.head.rigid, scheme.eyes.blinks) == ("nose", (0, 1, 2, 3), ("openness",))
     assert scheme.measures["openness"] == Measure("height", ((4,), (5,)), ((0,), (1,)))
 
 
@@ -43,7 +43,7 @@ def test_a_scheme_of_the_first_version_opens(request):
 def test_a_file_opens_as_any_editor_or_program_saves_it(tmp_path, encoding):
     path = tmp_path / "Flügel.json"
     path.write_text('{"points": ["Würzel",\r\n"tip"], "anchors": [0.0, 1.0]}', encoding)
-    assert read_scheme(path) == Scheme("Flügel", ("Würzel", "tip"), anchors=(0, 1))
+    assert read_scheme(path) == Scheme("Flügel", ("Würzel", "tip"), hints=TrainingHints(anchors=(0, 1)))
 
 
 @pytest.mark.parametrize(

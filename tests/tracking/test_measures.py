@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 from benchmarks.pose import another_head, mirrored_poses, pose_errors
 from facetrail.errors import FacetrailError
 from facetrail.model.face import Face
-from facetrail.model.scheme import POSE, Scheme, face87
+from facetrail.model.scheme import Scheme, face87
+from facetrail.model.scheme_json import POSE
 from facetrail.tracking.measures import Gauge, measure_names
 from facetrail.tracking.pose import rotation
 
 SCHEME = face87()
-HEAD = np.array(SCHEME.shape_3d)
+HEAD = np.array(SCHEME.head.shape_3d)
 LOWER_LIP_AND_CHIN = [*range(5, 12), *range(55, 60), 65, 66, 67]
 KITE = Scheme.from_dict(
     {
@@ -128,7 +129,7 @@ def test_aligned_points_keep_all_of_the_lips_travel_and_none_of_the_heads():
         ([37], {"right_eye_openness"}),
         ([0, 1, 2, 8], set()),
         ([45], set(SCHEME.measures) - {"right_eye_openness"}),
-        (SCHEME.rigid[:15], set(measure_names(SCHEME))),
+        (SCHEME.head.rigid[:15], set(measure_names(SCHEME))),
     ],
 )
 def test_measures_are_empty_where_their_points_are_doubtful(doubtful, lost):

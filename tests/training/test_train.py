@@ -101,14 +101,14 @@ def test_a_push_moves_pixels_and_points_alike(portrait):
 
 
 def test_a_shut_lid_meets_the_lower_one_and_hides_the_pupil(model, portrait):
-    shut = move_lid(portrait, *model.scheme.lids[0], 1)
+    shut = move_lid(portrait, *model.scheme.eyes.lids[0], 1)
     assert np.abs(shut.points[[37, 38], 1] - shut.points[[41, 40], 1]).max() < 1
     assert np.flatnonzero(~shut.visible).tolist() == [84]
     assert np.array_equal(shut.image[:, 450:], portrait.image[:, 450:])
 
 
 def test_a_painted_iris_lies_on_the_pupil(model, portrait):
-    lids = model.scheme.lids[0]
+    lids = model.scheme.eyes.lids[0]
     stare = paint_eye(move_lid(portrait, *lids, -0.5), *lids, 0.15)
     (x, y), width = stare.points[84].round().astype(int), stare.points[39, 0] - stare.points[36, 0]
     assert stare.points[37, 1] < portrait.points[37, 1] - 2

@@ -42,7 +42,7 @@ def factorise(shapes: Array, scheme: Scheme) -> Array:
         away = np.cross(cameras[:, 0], cameras[:, 1]).mean(axis=0)
         shape = shape @ rotation(0, -np.degrees(np.arctan2(away[1], away[2])), 0).T
         shape /= np.linalg.norm(shape[second] - shape[first])
-    return shape - shape[list(scheme.rigid)].mean(axis=0)
+    return shape - shape[list(scheme.head.rigid)].mean(axis=0)
 
 
 def _dome(mean: Array) -> Array:

@@ -54,7 +54,9 @@ def train(
 
     levels = tuple(
         train_level(f"Level {number}", shape, views, np.array(points), level, plan, amounts.level_views, work)
-        for number, (level, points) in enumerate(zip(plan.levels, (*scheme.levels, range(len(scheme))), strict=True), 1)
+        for number, (level, points) in enumerate(
+            zip(plan.levels, (*scheme.hints.levels, range(len(scheme))), strict=True), 1
+        )
     )
     searches = [LevelSearch(shape, level) for level in levels]
     passes = train_passes(shape, searches, plan, views, amounts, work)

@@ -70,7 +70,7 @@ class Views:
         return self.size * (rng.uniform(SMALLEST, 0.8) if rng.random() < SMALL else rng.uniform(0.8, 1.4))
 
     def _with_moved_lids(self, view: Example, rng: np.random.Generator) -> Example:
-        lids, chance = self.scheme.lids, rng.random()
+        lids, chance = self.scheme.eyes.lids, rng.random()
         if chance < SHUT:
             amount = min(rng.uniform(0.4, 1.5), 1)
             for upper, lower in lids if rng.random() < 0.85 else lids[rng.integers(2) :: 2]:

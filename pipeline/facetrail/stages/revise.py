@@ -7,7 +7,8 @@ import numpy as np
 
 from facetrail.errors import FacetrailError
 from facetrail.model.face import Face
-from facetrail.model.scheme import ALIGNED, Scheme
+from facetrail.model.scheme import Scheme
+from facetrail.model.scheme_json import ALIGNED
 from facetrail.stages.faces import smooth_faces
 from facetrail.tracking.measures import Gauge, measure_names
 from facetrail.tracks.arrays import Tracks

@@ -33,7 +33,7 @@ class Summaries:
 
     def check(self, scheme: Scheme | None) -> None:
         """Refuse now what could not be made after hours of tracking."""
-        if self.events and not (scheme and scheme.blinks):
+        if self.events and not (scheme and scheme.eyes.blinks):
             raise FacetrailError('--events needs a scheme that declares "blinks": give one with --scheme')
         if self.report:
             import_extra("jinja2", "analysis")

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from facetrail.errors import FacetrailError
 from facetrail.jit import kernel
 from facetrail.model.face import DOUBTFUL, Face, Points
-from facetrail.model.scheme import PLACES, POSE, Scheme
+from facetrail.model.scheme import Scheme
+from facetrail.model.scheme_json import PLACES, POSE
 from facetrail.tracking.pose import Array, fit_pose
 
 DISTANCE, HEIGHT, ANGLE = map(list(PLACES).index, ("distance", "height", "angle"))
@@ -20,7 +21,7 @@ Table = NDArray[np.int64]
 def measure_names(scheme: Scheme, aligned: bool = False) -> list[str]:
     """The table's columns after the points."""
     coordinates = [f"aligned_{axis}_{point}" for point in range(len(scheme) * aligned) for axis in "xy"]
-    return [*(POSE if scheme.shape_3d else ()), *scheme.measures, *coordinates]
+    return [*(POSE if scheme.head.shape_3d else ()), *scheme.measures, *coordinates]
 
 
 class Gauge:
@@ -32,8 +33,8 @@ class Gauge:
             raise FacetrailError(f"scheme {scheme.name!r}: give it a normaliser, whose length is the unit of measures")
         self.names = measure_names(scheme, aligned)
         self._count = len(scheme)
-        self._shape = np.array(scheme.shape_3d, float).reshape(-1, 3)
-        self._rigid = np.isin(np.arange(len(scheme)), scheme.rigid or scheme.normaliser)
+        self._shape = np.array(scheme.head.shape_3d, float).reshape(-1, 3)
+        self._rigid = np.isin(np.arange(len(scheme)), scheme.head.rigid or scheme.normaliser)
         self._first, self._second = scheme.normaliser or (0, 0)
         self._kinds = np.array([list(PLACES).index(each.kind) for each in scheme.measures.values()], np.int64)
         self._places = _tabulate_places(scheme)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from facetrail.jit import kernel
 from facetrail.model.face import Points
-from facetrail.model.scheme import FLATTEST
+from facetrail.model.scheme_json import FLATTEST
 
 Array = NDArray[np.float64]
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from facetrail.model.scheme import ALIGNED, Scheme
+from facetrail.model.scheme import Scheme
+from facetrail.model.scheme_json import ALIGNED
 from facetrail.tracking.blinks import Blinks, find_blinks
 from facetrail.tracks.stream import TableStream
 from facetrail.tracks.table import CONFIDENCE, FACE, FIRST_POINT, FRAME, TIME, Values
@@ -56,7 +57,7 @@ class Timeline:
 def read_timelines(table: TableStream) -> tuple[list[Timeline], tuple[float, float]]:
     """The ids in order, and the times at which the table starts and ends. Its rows are in order of frame."""
     columns, scheme = table.columns, table.record.scheme
-    eyes = scheme.blinks if scheme else ()
+    eyes = scheme.eyes.blinks if scheme else ()
     kept = {name: at for at, name in enumerate(columns.measures, columns.first_measure) if not ALIGNED.fullmatch(name)}
     blocks = []
     for values in table.blocks:
@@ -82,7 +83,7 @@ def read_timelines(table: TableStream) -> tuple[list[Timeline], tuple[float, flo
 
 
 def _eye_widths(points: NDArray[np.complexfloating], scheme: Scheme) -> list[Values]:
-    corners = (scheme.measures[eye].per for eye in scheme.blinks)
+    corners = (scheme.measures[eye].per for eye in scheme.eyes.blinks)
     return [abs(points[:, first].mean(axis=1) - points[:, second].mean(axis=1)) for first, second in corners]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from facetrail.model.face import Face
-from facetrail.model.scheme import face87
+from facetrail.model.scheme import TrainingHints, face87
 from facetrail_training.evaluation.boxes import rough_box
 from facetrail_training.evaluation.errors import face_errors
 from facetrail_training.evaluation.evaluate import evaluate
@@ -19,7 +19,7 @@ from facetrail_training.evaluation.table import print_table
 from tests.training.labels.made_up import KITE, SCHEME, kites, with_shapes
 
 TRUTH = KITE * 50 + (80, 60)  # 100 px from top to tail, so a pixel is one percent
-KNOWN = replace(SCHEME, normaliser=(0, 2), anchors=(0, 2))
+KNOWN = replace(SCHEME, normaliser=(0, 2), hints=TrainingHints(anchors=(0, 2)))
 
 
 def face_at(points):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from facetrail.errors import FacetrailError
-from facetrail.model.scheme import Scheme, face87
+from facetrail.model.scheme import Scheme, TrainingHints, face87
 from facetrail_training.labels.complete_scheme import complete_scheme
 from facetrail_training.labels.convert import write_labels
 from facetrail_training.labels.naming import face68, numbered
@@ -75,14 +75,16 @@ def test_face68_is_a_valid_scheme():
 
 
 def test_the_normaliser_is_the_longest_distance_and_what_is_given_is_kept(tmp_path):
-    scheme = complete_scheme(replace(kites(tmp_path), scheme=replace(SCHEME, anchors=(1, 3)))).scheme
-    assert (scheme.normaliser, scheme.anchors, scheme.levels) == ((0, 2), (1, 3), ((0, 1, 2, 3, 4),) * 2)
+    scheme = complete_scheme(
+        replace(kites(tmp_path), scheme=replace(SCHEME, hints=TrainingHints(anchors=(1, 3))))
+    ).scheme
+    assert (scheme.normaliser, scheme.anchors, scheme.hints.levels) == ((0, 2), (1, 3), ((0, 1, 2, 3, 4),) * 2)
 
 
 def test_a_large_scheme_gets_nested_levels_and_avoids_rarely_labelled_points(tmp_path):
     shapes = np.array([np.random.default_rng(0).uniform(20, 100, (80, 2))] * 3)
     shapes[:, 0], shapes[1:, 0] = (500, 500), np.nan
     scheme = complete_scheme(with_shapes(kites(tmp_path), shapes, Scheme("many", tuple(numbered(80))))).scheme
-    assert [len(level) for level in scheme.levels] == [20, 40]
-    assert set(scheme.normaliser) < set(scheme.anchors) < set(scheme.levels[0]) < set(scheme.levels[1])
-    assert 0 not in scheme.levels[1]
+    assert [len(level) for level in scheme.hints.levels] == [20, 40]
+    assert set(scheme.normaliser) < set(scheme.anchors) < set(scheme.hints.levels[0]) < set(scheme.hints.levels[1])
+    assert 0 not in scheme.hints.levels[1]

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facetrail.model.face import Points
+from facetrail.model.scheme import TrainingHints
 from facetrail.model.similarity import align_to, transform
 from facetrail_training.labels.labelled import Labels
 
@@ -16,7 +17,7 @@ FEWEST_SEARCHED = (12, 24)  # at the two coarser levels: fewer points hold a sha
 def complete_scheme(labels: Labels) -> Labels:
     """Fill what the scheme leaves empty with points that are spread over the mean shape."""
     scheme = labels.scheme
-    if scheme.anchors and scheme.normaliser and scheme.levels:
+    if scheme.anchors and scheme.normaliser and scheme.hints.levels:
         return labels
     shapes = labels.shapes
     order = _spread_order(mean_shape(shapes), counts=np.isfinite(shapes[..., 0]).sum(axis=0))
@@ -25,13 +26,11 @@ def complete_scheme(labels: Labels) -> Labels:
         return tuple(sorted(order[:count]))
 
     shares = (len(scheme) // 4, len(scheme) // 2)
-    completed = replace(
-        scheme,
+    hints = TrainingHints(
         anchors=scheme.anchors or first(min(ANCHORS, max(2, len(scheme) // 2))),
-        normaliser=scheme.normaliser or first(2),
-        levels=scheme.levels or tuple(first(max(pair)) for pair in zip(shares, FEWEST_SEARCHED, strict=True)),
+        levels=scheme.hints.levels or tuple(first(max(pair)) for pair in zip(shares, FEWEST_SEARCHED, strict=True)),
     )
-    return replace(labels, scheme=completed)
+    return replace(labels, scheme=replace(scheme, normaliser=scheme.normaliser or first(2), hints=hints))
 
 
 def mean_shape(shapes: NDArray[np.float64]) -> Points:

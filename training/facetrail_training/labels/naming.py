@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from facetrail.errors import FacetrailError
-from facetrail.model.scheme import Indices, Scheme, face87, read_scheme
+from facetrail.model.scheme import Eyes, Indices, Scheme, TrainingHints, face87, read_scheme
 from facetrail_training.labels.labelled import LabelledFace, Labels
 
 IBUG_POINTS = 68  # face87 starts with those of iBUG 300-W, in their usual order
@@ -46,10 +46,9 @@ def face68() -> Scheme:
         points=full.points[:IBUG_POINTS],
         curves=curves,
         mirror=kept(full.mirror),
-        anchors=full.anchors,
         normaliser=full.normaliser,
-        levels=tuple(map(kept, full.levels)),
-        lids=full.lids,
+        hints=TrainingHints(full.anchors, tuple(map(kept, full.hints.levels))),
+        eyes=Eyes(full.eyes.lids),
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from facetrail.model.scheme import POSE
+from facetrail.model.scheme_json import POSE
 from facetrail.tracks.table import Values
 from facetrail.tracks.timelines import Timeline
 

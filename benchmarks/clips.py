@@ -10,8 +10,10 @@ import numpy as np
 
 import facetrail
 from benchmarks.data import DATA, clip
+from facetrail.model.scheme import face87
 from facetrail.tracking.smoothing import smooth
 from facetrail.video.reader import Video
+from facetrail_training.evaluation.errors import face_errors
 
 STEADY = [27, 28, 29, 30, 36, 39, 42, 45]  # the nose and the eye corners
 NEAR = 8
@@ -46,7 +48,7 @@ def eye_span(points):
 
 def errors(points, truth):
     """A frame without a face counts as infinitely wrong; one without a reference is left out."""
-    found = 100 * np.linalg.norm(points - truth, axis=2)[:, :68].mean(axis=1) / eye_span(truth)
+    found = face_errors(points, truth, face87())
     return np.nan_to_num(found[~np.isnan(truth[:, 0, 0])], nan=np.inf, posinf=np.inf)
 
 

@@ -6,8 +6,7 @@ import numpy as np
 
 from benchmarks import peers
 from benchmarks.data import OUT
-from facetrail_training.evaluation.boxes import rough_box
-from facetrail_training.evaluation.errors import face_errors
+from facetrail_training.evaluation.errors import face_errors, rough_box
 from facetrail_training.work import Work
 
 POINTS = 68  # dlib cannot learn from partly labelled faces

@@ -13,8 +13,7 @@ from benchmarks.data import DATA
 from facetrail.align.model import load_model
 from facetrail.model.face import box_around, same_place
 from facetrail.video.photo import read_photo
-from facetrail_training.evaluation.boxes import rough_box
-from facetrail_training.evaluation.errors import face_errors, point_errors, scored_points
+from facetrail_training.evaluation.errors import face_errors, point_errors, rough_box, scored_points
 from facetrail_training.labels.read import read_labels
 from napari_facetrail.editing import edits
 from napari_facetrail.editing.fitter import ModelFitter

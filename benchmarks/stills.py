@@ -12,8 +12,7 @@ from benchmarks.data import faces
 from facetrail.model.face import box_around
 from facetrail.video.photo import read_photo
 from facetrail_training.confidence import POINT_TOLERANCE
-from facetrail_training.evaluation.boxes import rough_box
-from facetrail_training.evaluation.errors import failure_rate
+from facetrail_training.evaluation.errors import failure_rate, rough_box
 from facetrail_training.evaluation.evaluate import evaluate
 
 BANDS = (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.01)  # of confidence

@@ -11,11 +11,11 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from facetrail.align.cascade import place_on_canvas
 from facetrail.align.local import Corners, Responses
 from facetrail.align.region import Region
-from facetrail.align.search import place_on_canvas
 from facetrail.model.face import Image, Points
-from facetrail.model.hierarchy import Level
+from facetrail.model.parameters import Level
 from facetrail.model.scheme import Scheme
 
 PROFILE = 12  # samples on each side of the landmark

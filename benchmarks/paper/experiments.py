@@ -9,9 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.paper.baselines import Baseline, canvas_of
 from benchmarks.paper.methods import WORK
-from facetrail.align.local import BoostedLocalModel
+from facetrail.align.local import BoostedLocalModel, window_corners
 from facetrail.align.model import Model
-from facetrail.align.peaks import window_corners
 from facetrail.align.region import Region
 from facetrail.model.face import Image, Points, box_around
 from facetrail.video.photo import read_photo
@@ -92,7 +91,7 @@ def lip_responses(model: Model, sample: Sample) -> tuple[np.ndarray, float]:
 
     Also returns how many pixels of a FACE_SIZE face one of its steps is.
     """
-    search = model.aligner.searches[-1]
+    search = model.cascade.searches[-1]
     level = search.level
     level = replace(level, window=AROUND, width=level.width + AROUND, height=level.height + AROUND)
     if isinstance(search.local_model, Baseline):
@@ -122,7 +121,7 @@ def lip_peaks(model: Model, sample: Sample) -> np.ndarray:
 
 def time_iteration(model: Model, sample: Sample) -> float:
     """Median CPU milliseconds, on one core, to warp, search for all the points and fit the shape once."""
-    search, correction, times = model.aligner.searches[-1], model.parameters.passes[-1].correction, []
+    search, correction, times = model.cascade.searches[-1], model.cascade.passes[-1].correction, []
     cv2.setNumThreads(1)  # idle threads that spin would count as CPU time
     with threadpool_limits(1):
         for image, truth in sample:

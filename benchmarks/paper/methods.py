@@ -8,6 +8,7 @@ from benchmarks.paper.baselines import GaborModel, Gaussians, ProfileModel
 from facetrail.align.model import Model, load_model
 from facetrail.align.region import Region
 from facetrail.model.face import box_around
+from facetrail.model.parameters import Level
 from facetrail.video.photo import read_photo
 from facetrail_training.labels.labelled import Labels
 from facetrail_training.settings import Settings
@@ -43,7 +44,7 @@ def train_baselines(labels: Labels, boosted: Model) -> dict[str, np.ndarray]:
     models = {
         f"{name}_{number}": kind(scheme, level)
         for name, kind in BASELINES.items()
-        for number, level in enumerate(boosted.parameters.levels)
+        for number, level in enumerate(boosted.parameters.all(Level))
     }
     paths = [picture.path for picture in labels.pictures for _ in picture.faces]
     shapes = fill_unlabelled(labels.shapes, mean)
@@ -69,6 +70,6 @@ def load_baseline(name: str, boosted: Model, path: Path) -> Model:
             BASELINES[name](
                 boosted.scheme, level, Gaussians(arrays[f"{name}_{number}_means"], arrays[f"{name}_{number}_whiteners"])
             )
-            for number, level in enumerate(boosted.parameters.levels)
+            for number, level in enumerate(boosted.parameters.all(Level))
         ]
     return Model(boosted.parameters, local_models)

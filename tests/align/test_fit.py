@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from facetrail import FacetrailError, Tracker
 from facetrail.model.face import DOUBTFUL, box_around
-from facetrail.model.similarity import transform
+from facetrail.model.shape import transform
 from facetrail.video.photo import read_photo
 from facetrail_training.evaluation.errors import face_errors
 

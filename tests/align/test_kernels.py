@@ -3,17 +3,34 @@
 import numpy as np
 import pytest
 
-from facetrail.align.bayes import PRIOR_WEIGHT, fit_shape, searched_columns
-from facetrail.align.channels import integral_channels, integrate
-from facetrail.align.correction import OUTLIER, regress
+from facetrail.align.cascade import OUTLIER, predict
 from facetrail.align.detection import RUN, run_cascade
-from facetrail.align.haar import place_features
-from facetrail.align.local import classify_windows, read_canvas
-from facetrail.align.peaks import PEAK_FIELDS, SPREAD_X, SPREAD_Y, XX, XY, YY, X, Y, soft_peaks, window_corners
+from facetrail.align.local import (
+    classify_windows,
+    integral_channels,
+    integrate,
+    place_features,
+    read_canvas,
+    soft_peaks,
+    window_corners,
+)
 from facetrail.align.region import Region
-from facetrail.model.classifiers import BINS, BRIGHTEST, CASCADE_STEP, FIELDS, LOW, SHIFT, Classifiers
-from facetrail.model.similarity import similarity
-from facetrail_training.features import draw_features, feature_bins
+from facetrail.model.parameters import BINS, BRIGHTEST, CASCADE_STEP, FIELDS, LOW, SHIFT, Classifiers, ConfidenceHead
+from facetrail.model.shape import (
+    PEAK_FIELDS,
+    PRIOR_WEIGHT,
+    SPREAD_X,
+    SPREAD_Y,
+    XX,
+    XY,
+    YY,
+    X,
+    Y,
+    fit_shape,
+    searched_columns,
+    similarity,
+)
+from facetrail_training.boosting import draw_features, feature_bins
 
 CHANNELS, HEIGHT, WIDTH, REACH, WEAK = 5, 45, 96, 12, 24
 
@@ -153,14 +170,14 @@ def test_the_fit_is_the_most_probable_shape(count, searched):
     assert fitted == pytest.approx(mean + (expected @ basis).reshape(-1, 2), abs=1e-2)
 
 
-def test_a_regression_in_whole_numbers_is_close_to_one_in_floats(model):
-    judge = model.parameters.judge
-    standard = np.random.default_rng(6).normal(0, 2, len(judge.centre))
-    first, second = (layer.weights * layer.scales[:, None] for layer in (judge.projection, judge.output))
-    hidden = first @ np.clip(standard, -OUTLIER, OUTLIER) + judge.projection.biases
-    hidden[: judge.hinges] = np.maximum(hidden[: judge.hinges], 0)
-    evidence = (judge.centre + standard / judge.gain).astype(np.float32)
-    assert regress(judge, evidence) == pytest.approx(second @ hidden + judge.output.biases, abs=0.05)
+def test_an_mlp_in_whole_numbers_is_close_to_one_in_floats(model):
+    mlp = model.parameters.one(ConfidenceHead).mlp
+    standard = np.random.default_rng(6).normal(0, 2, len(mlp.centre))
+    first, second = (layer.weights * layer.scales[:, None] for layer in (mlp.hidden, mlp.output))
+    hidden = first @ np.clip(standard, -OUTLIER, OUTLIER) + mlp.hidden.biases
+    hidden[: mlp.relu_units] = np.maximum(hidden[: mlp.relu_units], 0)
+    features = (mlp.centre + standard / mlp.gain).astype(np.float32)
+    assert predict(mlp, features) == pytest.approx(second @ hidden + mlp.output.biases, abs=0.05)
 
 
 @pytest.mark.parametrize("scale", [0.7, 2, 3.3, 7, 13])

@@ -2,17 +2,20 @@
 
 import io
 import json
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.typing import NDArray
 
 from facetrail import FacetrailError, load_model
 from facetrail.align.model import SHIPPED, Model
-from facetrail.model.classifiers import CHANNEL, FIRST, LOW, SHIFT, WEIGHT
-from facetrail.model.file import decode_model
+from facetrail.model.component import KINDS
+from facetrail.model.file import decode_model, encode_model
+from facetrail.model.parameters import CHANNEL, FIRST, LOW, SHIFT, WEIGHT
 from facetrail.video.photo import read_photo
 
 V1 = Path(__file__).parent.parent / "fixtures" / "v1" / "model"
@@ -43,7 +46,48 @@ def works_or_is_refused(content):
 
 def test_a_model_of_the_first_format_gives_the_fit_that_it_gave():
     (face,) = load_model(V1 / "kite.npz").detect(read_photo(V1 / "kite.png"))
-    assert face.points == pytest.approx(np.array(json.loads((V1 / "kite-fit.json").read_text())), abs=0.5)
+    assert face.points == pytest.approx(np.array(json.loads((V1 / "kite-fit.json").read_text())), abs=0.01)
+    assert [face.confidence, *face.point_confidence] == pytest.approx(
+        [1.0, 0.9808, 0.9444, 0.9488, 0.972, 0.994], abs=0.001
+    )
+
+
+def test_a_model_of_the_first_format_keeps_every_array_when_it_is_saved_again(tmp_path):
+    load_model(V1 / "kite.npz").save(tmp_path / "kite.npz")
+    saved = dict(np.load(tmp_path / "kite.npz"))
+    assert json.loads(saved.pop("header").tobytes())["format_version"] == 2
+    assert sorted(each.tobytes() for each in saved.values()) == sorted(each.tobytes() for each in parts()[1].values())
+    old, new = (load_model(folder / "kite.npz") for folder in (V1, tmp_path))
+    assert (new.scheme, new.settings, new.parameters.mirrored) == (old.scheme, old.settings, old.parameters.mirrored)
+    assert np.array_equal(*(each.detect(read_photo(V1 / "kite.png"))[0].points for each in (old, new)))
+
+
+@dataclass(frozen=True)
+class Gaze:
+    weights: NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class LaterGaze(Gaze):
+    limit: float = 40.0
+
+
+def test_a_new_kind_of_component_and_then_a_new_field_arrive_at_the_other_end(monkeypatch):
+    monkeypatch.setitem(KINDS, "gaze", Gaze)
+    parameters = load_model(V1 / "kite.npz").parameters
+    content = encode_model(parameters.with_all(Gaze, Gaze(np.arange(3, dtype=np.float32))))
+    assert Model(decode_model(content, "new.npz")).parameters.one(Gaze).weights.tolist() == [0, 1, 2]
+
+    monkeypatch.setitem(KINDS, "gaze", LaterGaze)
+    later = decode_model(content, "new.npz")
+    assert later.one(LaterGaze).limit == 40
+    content = encode_model(later)
+    monkeypatch.setitem(KINDS, "gaze", Gaze)
+    with pytest.raises(FacetrailError, match="limit"):
+        decode_model(content, "new.npz")
+    monkeypatch.delitem(KINDS, "gaze")
+    with pytest.raises(FacetrailError, match="newer facetrail"):
+        decode_model(content, "new.npz")
 
 
 def test_the_shipped_model_is_small_and_survives_saving(model, samples, tmp_path):
@@ -74,7 +118,7 @@ def test_a_feature_that_would_misread_is_refused(field, value, cause):
 def test_a_newer_format_asks_for_an_upgrade():
     header, arrays = parts()
     with pytest.raises(FacetrailError, match="newer facetrail"):
-        decode_model(packed(header | {"format_version": 2}, arrays), "odd.npz")
+        decode_model(packed(header | {"format_version": 3}, arrays), "odd.npz")
 
 
 def test_a_pickle_is_never_loaded():

@@ -8,7 +8,7 @@ import pytest
 
 from facetrail import FacetrailError, Tracker
 from facetrail.model.face import box_around
-from facetrail.model.similarity import invert, transform
+from facetrail.model.shape import invert, transform
 from facetrail.video.reader import Video
 from facetrail_training.evaluation.errors import face_errors
 

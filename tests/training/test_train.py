@@ -6,19 +6,20 @@ import cv2
 import numpy as np
 import pytest
 
-from facetrail.model.classifiers import BINS
+from facetrail import Model
 from facetrail.model.face import box_around
+from facetrail.model.parameters import BINS
 from facetrail.video.photo import read_photo
-from facetrail_training.background import Scene, find_background
+from facetrail_training.augmentation import push
 from facetrail_training.boosting import boost
-from facetrail_training.deform import push
+from facetrail_training.detector import Scene, find_background
 from facetrail_training.evaluation.evaluate import evaluate
 from facetrail_training.examples import Example
 from facetrail_training.eyes import move_lid, paint_eye
 from facetrail_training.labels.complete_scheme import complete_scheme
 from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels
 from facetrail_training.settings import Settings
-from facetrail_training.train import train
+from facetrail_training.train import confidence_step, train
 from facetrail_training.work import Work
 from tests.training.labels.made_up import kites, with_shapes
 
@@ -39,10 +40,21 @@ def test_boosting_finds_the_feature_that_tells():
 
 
 def test_a_seed_gives_one_model_on_any_number_of_cores(labels, monkeypatch):
-    first = train(labels, QUICK).digest
+    def learned(settings):  # without the record of the settings, which has the seed in it
+        return Model(replace(train(labels, settings).parameters, settings={})).digest
+
+    first = learned(QUICK)
     monkeypatch.setattr("facetrail_training.work.usable_cores", lambda: 5)
-    assert train(labels, QUICK).digest == first
-    assert train(labels, replace(QUICK, seed=1)).digest != first
+    assert learned(QUICK) == first
+    assert learned(replace(QUICK, seed=1)) != first
+
+
+def test_a_step_can_be_run_again_alone(labels):
+    model = train(labels, QUICK)
+    again = train(labels, replace(QUICK, seed=1), base=model, steps=[confidence_step])
+    changed = set(again.parameters.components) - set(model.parameters.components)
+    assert sorted(type(each).__name__ for each in changed) == ["ConfidenceHead", "EarlyRejector"]
+    assert evaluate(again, labels).confidence.min() > 0.5
 
 
 def test_a_point_is_learned_from_the_pictures_that_label_it(labels, tmp_path):
@@ -68,9 +80,9 @@ def test_a_small_object_gets_a_detector(labels, tmp_path):
 
 
 def test_no_background_is_taken_inside_a_crowd():
-    crowd = Scene(np.zeros((400, 400), np.uint8), np.empty((0, 3)), np.array([[200.0, 200, 300]]))
+    crowd = Scene(np.zeros((400, 400), np.uint8), np.empty((0, 4)), np.array([[50.0, 50, 300, 300]]))
     found = find_background("", [crowd] * 20, None, 10, Work(0, lambda *_: None))
-    assert len(found) > 20 and all(np.abs(square[:2] - 200).max() > 149 for _, square in found)
+    assert len(found) > 20 and all(np.abs(np.add(box[:2], box[2] / 2 - 200)).max() > 149 for _, box in found)
 
 
 @pytest.fixture(scope="module")

@@ -46,8 +46,7 @@ def train(
     """Train a model on labelled pictures."""
     from facetrail.align.model import load_model
     from facetrail_training.evaluation.evaluate import evaluate as evaluate_model
-    from facetrail_training.evaluation.summary import summarise
-    from facetrail_training.evaluation.table import print_table
+    from facetrail_training.evaluation.summary import print_table, summarise
     from facetrail_training.labels.checks import check_coverage, check_labels
     from facetrail_training.labels.complete_scheme import complete_scheme
     from facetrail_training.labels.naming import load_scheme
@@ -103,8 +102,7 @@ def evaluate(
     from facetrail.align.model import load_model
     from facetrail_training.evaluation.evaluate import evaluate as evaluate_model
     from facetrail_training.evaluation.report import write_report
-    from facetrail_training.evaluation.summary import summarise
-    from facetrail_training.evaluation.table import print_table
+    from facetrail_training.evaluation.summary import print_table, summarise
     from facetrail_training.labels.checks import check_labels
     from facetrail_training.labels.read import read_labels
     from facetrail_training.terminal import showing_progress, showing_warnings

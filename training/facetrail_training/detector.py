@@ -1,19 +1,22 @@
-"""Training the detector: one boosted classifier for the whole face, taught by its own false alarms."""
+"""Training the boosted detector: one classifier for the whole face, taught by its own false alarms."""
 
 import math
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from facetrail.align.channels import integral_channels
-from facetrail.align.detection import SCALE_STEP
-from facetrail.align.haar import place_features
-from facetrail.model.classifiers import BINS, CASCADE_STEP, Classifiers, Detector
-from facetrail.model.face import Image, box_around
-from facetrail_training.background import Scene, find_background, patch_around
-from facetrail_training.boosting import boost
-from facetrail_training.features import draw_features, feature_bins, with_ranges
-from facetrail_training.views import Views
+from facetrail.align.detection import SCALE_STEP, scan
+from facetrail.align.local import integral_channels, place_features
+from facetrail.align.region import Region
+from facetrail.model.face import Box, Image, box_around, overlaps, square
+from facetrail.model.parameters import BINS, CASCADE_STEP, BoostedDetector, Classifiers
+from facetrail.model.shape import similarity
+from facetrail.video.photo import read_photo
+from facetrail_training.augmentation import Sampler
+from facetrail_training.boosting import boost, draw_features, feature_bins, with_ranges
+from facetrail_training.labels.labelled import LabelledPicture, Labels
 from facetrail_training.work import Work
 
 SIZE = 18  # half the smallest face by default, so that the first layer is a plain halving
@@ -26,6 +29,87 @@ ROLL = 0.12  # radians, one sigma, beyond what the photos have
 MISSED = 0.05  # of the positives, by the last threshold; a face has several windows in which to be found
 DROPPED = 0.022  # of the rest, at the first step of the cascade; each later step drops fewer
 CENTRE = np.array([[CANVAS // 2, CANVAS // 2]])
+LONGEST_SIDE = 640  # pictures are shrunk to this; small false alarms are the common ones anyway
+ROOMY = 0.3  # a picture has background worth scanning if its faces cover less than this share of it
+
+Boxes = NDArray[np.float64]  # (k, 4)
+Background = list[tuple[Image, Box]]  # squares that hold no face, each with its picture
+
+
+class Scene(NamedTuple):
+    image: Image
+    faces: Boxes
+    ignored: Boxes
+
+
+def read_scenes(labels: Labels, most: int, work: Work) -> list[Scene]:
+    """Pictures known to have no unlabelled face are preferred, and those that show more than a face."""
+
+    def read(picture: LabelledPicture, _: np.random.Generator) -> Scene:
+        image = read_photo(picture.path, grey=True)
+        scale = min(LONGEST_SIDE / max(image.shape), 1)
+        size = max(round(image.shape[1] * scale), 1), max(round(image.shape[0] * scale), 1)
+        faces = np.reshape([box_around(face.points) for face in picture.faces], (-1, 4))
+        ignored = np.reshape([square(x + w / 2, y + h / 2, max(w, h)) for x, y, w, h in picture.ignore], (-1, 4))
+        shrunk = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+        return Scene(np.asarray(shrunk), faces * scale, ignored * scale)
+
+    def roomy(picture: LabelledPicture) -> bool:
+        covered = sum(box_around(face.points)[2] ** 2 for face in picture.faces)
+        return picture.size is None or covered < ROOMY * picture.size[0] * picture.size[1]
+
+    pictures = [picture for picture in labels.pictures if picture.exhaustive] or list(labels.pictures)
+    pictures = [picture for picture in pictures if roomy(picture)] or pictures
+    chosen = work.rng("scenes").permutation(len(pictures))[:most]
+    return work.map("Reading backgrounds", read, [pictures[index] for index in chosen])
+
+
+def _beside_faces(scene: Scene, squares: Boxes) -> Boxes:
+    for face in map(tuple, scene.faces.tolist()):
+        squares = squares[overlaps(squares, face) < 0.22]
+    for region in map(tuple, scene.ignored.tolist()):  # it may be a crowd, of faces much smaller than itself
+        outside = np.abs(squares[:, :2] + (squares[:, 2:3] - region[2]) / 2 - region[:2]).max(axis=1) > region[2] / 2
+        squares = squares[outside & (overlaps(squares, region) < 0.05)]
+    return squares
+
+
+def _varied(scene: Scene, rng: np.random.Generator) -> Scene:
+    """Upside down, on its side or as a negative: more kinds of background than the pictures have."""
+    image, faces, ignored = scene
+    if rng.random() < 0.4:
+        image, faces, ignored = image[::-1], faces.copy(), ignored.copy()
+        for boxes in faces, ignored:
+            boxes[:, 1] = len(image) - 1 - boxes[:, 1] - boxes[:, 3]
+    if rng.random() < 0.3:
+        image, faces, ignored = image.T, faces[:, [1, 0, 3, 2]], ignored[:, [1, 0, 3, 2]]
+    return Scene(np.ascontiguousarray(255 - image if rng.random() < 0.25 else image), faces, ignored)
+
+
+def patch_around(image: Image, x: float, y: float, side: float, angle: float, size: int, canvas: int) -> Image:
+    """A square canvas on which the square at x, y is `size` pixels large, with its centre on pixel canvas / 2."""
+    a, b = side / size * np.cos(angle), side / size * np.sin(angle)
+    to_picture = similarity(a, b, x - (a - b) * canvas / 2, y - (a + b) * canvas / 2)
+    reach = side * canvas / size / 2
+    return Region(image, (x - reach / 2, y - reach / 2, reach, reach)).warp(to_picture, canvas, canvas)
+
+
+def find_background(
+    step: str, scenes: list[Scene], detector: BoostedDetector | None, each: int, work: Work
+) -> Background:
+    """Up to `each` squares from each scene: the detector's false alarms, or any without one."""
+
+    def search(scene: Scene, rng: np.random.Generator) -> Background:
+        scene = _varied(scene, rng)
+        height, width = scene.image.shape
+        if detector:
+            squares = scan(detector, scene.image, detector.size * rng.uniform(1.1, 1.5))
+        else:
+            sides = min(height, width) * np.exp(rng.uniform(-2.8, -0.5, 2 * each))
+            sides = np.maximum(sides, 8)[:, None]
+            squares = np.hstack([rng.random((2 * each, 2)) * (width, height) - sides / 2, sides, sides])
+        return [(scene.image, tuple(box)) for box in rng.permutation(_beside_faces(scene, squares))[:each, :4].tolist()]
+
+    return [found for squares in work.map(step, search, scenes) for found in squares]
 
 
 def running_votes(bins: NDArray[np.uint8], chosen: NDArray[np.int64], tables: NDArray[np.int8]) -> NDArray[np.int64]:
@@ -43,17 +127,17 @@ def cascade_thresholds(votes: NDArray[np.int64]) -> NDArray[np.int16]:
     return np.array([*thresholds, last], np.int16)
 
 
-def train_detector(views: Views, scenes: list[Scene], channels: int, count: int, work: Work) -> Detector:
+def train_detector(sampler: Sampler, scenes: list[Scene], channels: int, count: int, work: Work) -> BoostedDetector:
     """`count` is the number of positives."""
 
     def render_face(_: int, rng: np.random.Generator) -> Image:
-        view = views.draw(rng, covered=0)
-        x, y, side, _side = box_around(view.points)
+        sample = sampler.draw(rng, covered=0)
+        x, y, side, _side = box_around(sample.points)
         shift_x, shift_y = side * (0.5 + rng.uniform(-0.6, 0.6, 2) / SIZE)
         side *= SCALE_STEP ** rng.uniform(-0.55, 0.55)
-        return patch_around(view.image, x + shift_x, y + shift_y, side, rng.normal(0, ROLL), SIZE, CANVAS)
+        return patch_around(sample.image, x + shift_x, y + shift_y, side, rng.normal(0, ROLL), SIZE, CANVAS)
 
-    faces = work.repeat("Detector: views", render_face, count)
+    faces = work.repeat("Detector: samples", render_face, count)
     pool = draw_features(POOL, channels, REACH, REACH / 2.5, work.rng("detector"))
     pool = with_ranges(pool, [(integral_channels(face, channels), CENTRE) for face in faces[:500]])
     placed = place_features(pool, CANVAS, CANVAS)
@@ -61,10 +145,10 @@ def train_detector(views: Views, scenes: list[Scene], channels: int, count: int,
     def measure(patch: Image) -> NDArray[np.uint8]:
         return feature_bins(integral_channels(patch, channels), CENTRE, placed)[0]
 
-    def measure_background(step: str, found: list[tuple[Image, NDArray[np.float64]]]) -> list[NDArray[np.uint8]]:
+    def measure_background(step: str, found: Background) -> list[NDArray[np.uint8]]:
         def job(index: int, _: np.random.Generator) -> NDArray[np.uint8]:
-            image, (x, y, side) = found[index]
-            return measure(patch_around(image, x, y, side, 0, SIZE, CANVAS))
+            image, (x, y, side, _side) = found[index]
+            return measure(patch_around(image, x + side / 2, y + side / 2, side, 0, SIZE, CANVAS))
 
         return work.repeat(step, job, len(found))
 
@@ -82,7 +166,7 @@ def train_detector(views: Views, scenes: list[Scene], channels: int, count: int,
         chosen, tables = np.append(chosen, more_chosen), np.vstack([tables, more_tables])
         running = running_votes(positives, chosen, tables)
         classifier = Classifiers(pool[None, chosen], tables[None], channels, REACH)
-        detector = Detector(SIZE, classifier, cascade_thresholds(running))
+        detector = BoostedDetector(SIZE, classifier, cascade_thresholds(running))
         positives = positives[running[:, -1] >= np.quantile(running[:, -1], HOPELESS)]
     assert detector is not None
     return detector

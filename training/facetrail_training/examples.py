@@ -42,6 +42,21 @@ def cropped(example: Example, left: float, top: float, right: float, bottom: flo
     return Example(image, points, example.labelled, example.visible & inside)
 
 
+def remap(image: Image, left: int, top: int, sources: NDArray[np.float32]) -> Image:
+    """A copy in which the rectangle from left, top is read from `sources`, (height, width, 2)."""
+    image = image.copy()
+    if sources.size:
+        patch = cv2.remap(image, sources, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        image[top : top + len(patch), left : left + patch.shape[1]] = patch
+    return image
+
+
+def surroundings(image: Image, centre: Points, radius: float) -> tuple[int, int, int, int]:
+    (x, y), (height, width) = centre.tolist(), image.shape
+    left, top = max(int(x - radius), 0), max(int(y - radius), 0)
+    return left, top, max(min(int(x + radius) + 2, width) - left, 0), max(min(int(y + radius) + 2, height) - top, 0)
+
+
 def cut_examples(labels: Labels, shapes: Shapes, size: int, work: Work) -> tuple[list[Example], NDArray[np.float64]]:
     """An example for each of `shapes`, shrunk to what a level of `size` pixels can use, and its placement:
     its centre and its size as in `ShapeModel.usual_box`, and the most that it spans of the picture's width or height.

@@ -4,8 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facetrail.model.scheme import Indices
-from facetrail_training.deform import remap, surroundings
-from facetrail_training.examples import Example
+from facetrail_training.examples import Example, remap, surroundings
 
 # In units of an eye's width.
 LASHES = 0.1  # the band along the upper lid that moves with it, unstretched

@@ -5,32 +5,28 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from facetrail.align.channels import integral_channels
-from facetrail.align.haar import place_features
+from facetrail.align.cascade import place_on_canvas
+from facetrail.align.local import integral_channels, place_features
 from facetrail.align.region import Region
-from facetrail.align.search import place_on_canvas
-from facetrail.model.classifiers import Classifiers
 from facetrail.model.face import Image, Points, box_around
-from facetrail.model.hierarchy import CANVAS_STEP, LARGEST_CELL, Level
-from facetrail.model.shape import ShapeModel
-from facetrail.model.similarity import invert, transform
-from facetrail_training.boosting import boost
-from facetrail_training.features import draw_features, feature_bins, with_ranges
+from facetrail.model.parameters import CANVAS_STEP, LARGEST_CELL, Classifiers, Level
+from facetrail.model.shape import ShapeModel, invert, transform
+from facetrail_training.augmentation import Sampler
+from facetrail_training.boosting import boost, draw_features, feature_bins, with_ranges
+from facetrail_training.corrections import perturbed
 from facetrail_training.settings import LevelPlan, Plan
 from facetrail_training.shape import upright
-from facetrail_training.starts import shaken
-from facetrail_training.views import Views
 from facetrail_training.work import Work
 
 POOL, TRIAL = 768, 5000
-NEGATIVES = 2  # for each view and landmark, beside one positive
+NEGATIVES = 2  # for each sample and landmark, beside one positive
 BINS_IN_MEMORY = 700e6  # bytes; landmarks are trained in as many groups as this needs
 POSE_ERROR = 1.5  # pixels: how far off a shape still is when it reaches a level
 
 
-def canvas_size(shape: ShapeModel, views: Views, plan: LevelPlan) -> tuple[int, int]:
+def canvas_size(shape: ShapeModel, sampler: Sampler, plan: LevelPlan) -> tuple[int, int]:
     """Room for nearly every shape; a point beyond that is searched for from the canvas's edge."""
-    extents = np.ptp(upright(np.array([example.points for example in views.examples]), shape.mean), axis=1)
+    extents = np.ptp(upright(np.array([example.points for example in sampler.examples]), shape.mean), axis=1)
     width, height = np.percentile(extents, 99, axis=0) * plan.size + plan.window + 2 * plan.reach
     return max(round(width / CANVAS_STEP + 0.2), 3) * CANVAS_STEP, max(math.ceil(height), 3 * CANVAS_STEP)
 
@@ -46,15 +42,15 @@ def sample_positions(truth: Points, plan: LevelPlan, rng: np.random.Generator) -
 def train_level(
     name: str,
     shape: ShapeModel,
-    views: Views,
+    sampler: Sampler,
     points: NDArray[np.int64],
     plan: LevelPlan,
     method: Plan,
     count: int,
     work: Work,
 ) -> Level:
-    """`count` is the number of views to learn from."""
-    width, height = canvas_size(shape, views, plan)
+    """`count` is the number of samples to learn from."""
+    width, height = canvas_size(shape, sampler, plan)
     margin = plan.negative + 1  # training canvases have room for negatives beyond the search window
     padded = (
         width + 2 * CANVAS_STEP * math.ceil(max(margin - plan.window, 0) / CANVAS_STEP),
@@ -63,15 +59,15 @@ def train_level(
     first, last = plan.reach, np.subtract(padded, plan.reach + 1)
 
     def render(_: int, rng: np.random.Generator) -> tuple[Image, NDArray[np.int64], NDArray[np.bool_]]:
-        view = views.draw(rng, covered=0)
-        start = shaken(view.points, POSE_ERROR / plan.size, rng)
+        sample = sampler.draw(rng, covered=0)
+        start = perturbed(sample.points, POSE_ERROR / plan.size, rng)
         to_picture = place_on_canvas(shape.mean, start, plan.size, *padded)[0]
-        canvas = Region(view.image, box_around(view.points)).warp(to_picture, *padded)
-        positions = sample_positions(transform(invert(to_picture), view.points[points]), plan, rng)
+        canvas = Region(sample.image, box_around(sample.points)).warp(to_picture, *padded)
+        positions = sample_positions(transform(invert(to_picture), sample.points[points]), plan, rng)
         on_canvas = ((positions[:, 0] >= first) & (positions[:, 0] <= last)).all(axis=1)
-        return canvas, np.clip(positions, first, last), (view.labelled & view.visible)[points] & on_canvas
+        return canvas, np.clip(positions, first, last), (sample.labelled & sample.visible)[points] & on_canvas
 
-    canvases, all_positions, all_usable = zip(*work.repeat(f"{name}: views", render, count), strict=True)
+    canvases, all_positions, all_usable = zip(*work.repeat(f"{name}: samples", render, count), strict=True)
     positions, usable = np.array(all_positions), np.array(all_usable)
     usable[:, usable.sum(axis=0) < 8] = True  # a point that is never seen is learned from where it should be
     pool = draw_features(POOL, method.channels, plan.reach, plan.reach / 3, work.rng(name))
@@ -87,9 +83,9 @@ def train_level(
     def train_group(group: NDArray[np.int64], step: str) -> list[tuple[NDArray[np.int64], NDArray[np.int8]]]:
         bins = np.empty((len(group), count, 1 + NEGATIVES, POOL), np.uint8)
 
-        def measure(view: int, _: np.random.Generator) -> None:
-            integrals = integral_channels(canvases[view], method.channels)
-            bins[:, view] = feature_bins(integrals, positions[view, group].reshape(-1, 2), placed).reshape(
+        def measure(sample: int, _: np.random.Generator) -> None:
+            integrals = integral_channels(canvases[sample], method.channels)
+            bins[:, sample] = feature_bins(integrals, positions[sample, group].reshape(-1, 2), placed).reshape(
                 len(group), -1, POOL
             )
 

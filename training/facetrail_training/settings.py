@@ -12,7 +12,7 @@ class Settings:
     seed: int = 0
     mirror: bool = True  # where the scheme names the pairs
     detector: bool | None = None  # None: unless the object fills its pictures
-    effort: float = 1.0  # scales the number of augmented views, and so the time
+    effort: float = 1.0  # scales the number of augmented samples, and so the time
 
     def __post_init__(self) -> None:
         if self.method not in PLANS:
@@ -69,22 +69,22 @@ PLANS = {
 
 @dataclass(frozen=True)
 class Amounts:
-    level_views: int
-    pass_views: int
-    judge_views: int
-    detector_views: int
+    level_samples: int
+    pass_samples: int
+    confidence_samples: int
+    detector_samples: int
     scenes: int
-    projections: int
+    hidden_units: int
 
 
 def amounts_for(faces: int, effort: float) -> Amounts:
-    """A few faces need many views each; past some thousands, time and memory stop growing."""
-    views = effort * min(3000 + 7 * faces, 60_000)
+    """A few faces need many samples each; past some thousands, time and memory stop growing."""
+    samples = effort * min(3000 + 7 * faces, 60_000)
     return Amounts(
-        level_views=max(min(int(0.4 * views), 30_000), 200),
-        pass_views=max(int(views), 200),
-        judge_views=max(int(views), 400),
-        detector_views=max(min(int(0.7 * views), 24_000), 400),
-        scenes=max(min(int(views / 12), 2500), 20),
-        projections=256 if views > 10_000 else 96,
+        level_samples=max(min(int(0.4 * samples), 30_000), 200),
+        pass_samples=max(int(samples), 200),
+        confidence_samples=max(int(samples), 400),
+        detector_samples=max(min(int(0.7 * samples), 24_000), 400),
+        scenes=max(min(int(samples / 12), 2500), 20),
+        hidden_units=256 if samples > 10_000 else 96,
     )

@@ -3,10 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from facetrail.align.bayes import pose_basis
 from facetrail.model.face import Points, box_around
-from facetrail.model.shape import ShapeModel
-from facetrail.model.similarity import align_to, invert, scale_of, transform
+from facetrail.model.shape import ShapeModel, align_to, invert, pose_basis, scale_of, transform
 from facetrail_training.labels.complete_scheme import mean_shape
 
 Shapes = NDArray[np.float64]  # (faces, n, 2)

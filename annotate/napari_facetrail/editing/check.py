@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from facetrail.errors import FacetrailError
 from facetrail.model.face import Points, box_around
 from facetrail.model.scheme import Scheme
-from facetrail.model.shape import ShapeModel
-from facetrail.model.similarity import align_to, transform
+from facetrail.model.shape import ShapeModel, align_to, transform
 from facetrail_training.labels.complete_scheme import mean_shape
 from facetrail_training.labels.project import Project
 from napari_facetrail.editing.fitter import shipped_model_for

@@ -9,7 +9,7 @@ from facetrail.align.model import MIN_FACE, Model, load_model
 from facetrail.errors import FacetrailError
 from facetrail.model.face import Box, Face, Image, Points, box_around
 from facetrail.model.scheme import Indices, Scheme, face87
-from facetrail.model.similarity import align_to, transform
+from facetrail.model.shape import align_to, transform
 from facetrail_training.labels.complete_scheme import mean_shape
 from facetrail_training.labels.project import AnnotatedFace, Project, Status
 

@@ -1,30 +1,72 @@
-"""Proposing faces: the detector's soft cascade, slid over a pyramid of the picture."""
+"""Proposing faces with the boosted detector: its soft cascade, slid over a pyramid of the picture."""
 
 import math
+from collections.abc import Iterator
 from functools import lru_cache
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from facetrail.align.channels import Integrals, integral_channels
-from facetrail.align.haar import Placed, place_features
+from facetrail.align.finding import Proposal
+from facetrail.align.local import Integrals, Placed, integral_channels, place_features
 from facetrail.align.region import halve, octave_of
 from facetrail.align.vector import vote_adder
-from facetrail.jit import kernel, long_kernel
-from facetrail.model.classifiers import CASCADE_STEP, Detector
-from facetrail.model.face import Image
+from facetrail.jit import long_kernel
+from facetrail.model.face import Image, overlaps
+from facetrail.model.parameters import CASCADE_STEP, BoostedDetector
+from facetrail.model.shape import ShapeModel, similarity, transform
 
-Proposals = NDArray[np.float64]  # (k, 4): a square's centre x and y, its side, and its votes
+Hits = NDArray[np.float64]  # (k, 5): a box and its votes
 
 SCALE_STEP = 2 ** (1 / 3)
 RUN = 32  # windows along a row that are classified at once
 DENSEST = 16  # windows for each hit; a picture tiled with the smallest faces has several times as many
-SPARSEST = 2  # octaves beyond this are made by averaging, or fine texture would alias into false alarms
-HASTY_VOTES, HASTY_LEAD = 60, 4  # a scan that is not thorough asks for more votes, and skips rows
+LAST_SAMPLED = 2  # octaves beyond this are made by averaging, or fine texture would alias into false alarms
+SPARSE_VOTES, SPARSE_LEAD = 60, 4  # a sparse scan asks for more votes, and skips rows
 OVERHANG = 6  # pixels of a window that may lie outside the picture
+TIGHT_CROP, TIGHT_MIDDLE = 0.75, 0.55  # a face's size and height in a picture that is cut around it
+TILT = math.radians(38)  # the detector itself copes with about half of this
+TILTED_OCTAVE = 2  # tilted faces are sought from 4 times the detector's size, since small ones cost the most
 
 add_run_votes = vote_adder(1, RUN)
+
+
+class BoostedProposer:
+    """Its scores are votes."""
+
+    def __init__(self, detector: BoostedDetector, shape: ShapeModel) -> None:
+        self.detector, self.shape, self.smallest = detector, shape, detector.size
+
+    def propose(self, image: Image, smallest: float, largest: float, dense: bool) -> Iterator[Proposal]:
+        yield from self._upright(image, smallest, largest, dense)
+        if dense:
+            height, width = image.shape[:2]
+            # The detector needs a face's surroundings, which a tight crop lacks.
+            if smallest <= (side := TIGHT_CROP * min(height, width)) < largest:
+                yield Proposal(self.shape.mean * side + (width / 2, TIGHT_MIDDLE * height), 0.0)
+            yield from self._tilted(image, smallest, largest)
+
+    def _upright(self, image: Image, smallest: float, largest: float, dense: bool) -> Iterator[Proposal]:
+        for x, y, side, _, votes in strongest(scan(self.detector, image, smallest, largest, dense)).tolist():
+            yield Proposal(self.shape.start_in_box((x, y, side, side)), votes)
+
+    def _tilted(self, image: Image, smallest: float, largest: float) -> Iterator[Proposal]:
+        """From the picture turned each way."""
+        shrink = 2**TILTED_OCTAVE
+        smallest = max(smallest, shrink * self.smallest)
+        if smallest >= min(largest, *image.shape[:2]):
+            return
+        small, offset = octave_of(image, TILTED_OCTAVE)
+        middle = (np.array(small.shape[::-1]) - 1) / 2
+        for a, b in ((math.cos(TILT), math.sin(TILT)), (math.cos(TILT), -math.sin(TILT))):
+            width, height = (np.abs([[a, b], [b, a]]) @ small.shape[::-1]).astype(int).tolist()
+            to_small = similarity(a, b, *(middle - np.array([[a, -b], [b, a]]) @ (width / 2, height / 2)))
+            flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+            turned = np.empty((height, width), np.uint8)
+            cv2.warpAffine(small, to_small, (width, height), turned, flags, cv2.BORDER_REPLICATE)
+            for start, votes in self._upright(turned, smallest / shrink, largest / shrink, dense=False):
+                yield Proposal(transform(to_small, start) * shrink + offset, votes)
 
 
 @long_kernel
@@ -63,12 +105,12 @@ def run_cascade(
 
 
 @lru_cache(maxsize=4)
-def _raised(detector: Detector) -> NDArray[np.int16]:
+def _raised(detector: BoostedDetector) -> NDArray[np.int16]:
     share = np.sqrt(np.arange(1, len(detector.thresholds) + 1) / len(detector.thresholds))
-    return np.minimum(detector.thresholds + HASTY_VOTES * share, 2**15 - 1).astype(np.int16)
+    return np.minimum(detector.thresholds + SPARSE_VOTES * share, 2**15 - 1).astype(np.int16)
 
 
-def scan_layer(detector: Detector, layer: Image, thorough: bool) -> NDArray[np.int64]:
+def scan_layer(detector: BoostedDetector, layer: Image, dense: bool) -> NDArray[np.int64]:
     """x, y and votes of faces of the detector's own size."""
     classifier = detector.classifier
     reach, (height, width) = classifier.reach, layer.shape
@@ -78,52 +120,40 @@ def scan_layer(detector: Detector, layer: Image, thorough: bool) -> NDArray[np.i
     canvas = cv2.copyMakeBorder(layer, OVERHANG, bottom, OVERHANG, right, cv2.BORDER_REPLICATE)
     integrals = integral_channels(canvas, classifier.channels)  # type: ignore[arg-type]
     placed = place_features(classifier.features[0], *canvas.shape)
-    thresholds = detector.thresholds if thorough else _raised(detector)
-    hits = run_cascade(integrals, reach, placed, classifier.tables, thresholds, 0 if thorough else HASTY_LEAD)
+    thresholds = detector.thresholds if dense else _raised(detector)
+    hits = run_cascade(integrals, reach, placed, classifier.tables, thresholds, 0 if dense else SPARSE_LEAD)
     return hits[hits[:, 0] < reach + positions] - (OVERHANG, OVERHANG, 0) if len(hits) else hits
 
 
 def scan(
-    detector: Detector, image: Image, smallest: float, largest: float = math.inf, thorough: bool = True
-) -> Proposals:
+    detector: BoostedDetector, image: Image, smallest: float, largest: float = math.inf, dense: bool = True
+) -> Hits:
     """The windows that pass the cascade, of a size from `smallest` up to, not including, `largest`."""
-    found, size, largest = [np.empty((0, 4))], smallest, min(largest / 1.01, 1.4 * min(image.shape[:2]))
+    found, size, largest = [np.empty((0, 5))], smallest, min(largest / 1.01, 1.4 * min(image.shape[:2]))
     if size >= largest:
         return found[0]
-    first = min(max(int(math.log2(1.005 * size / detector.size)), 0), SPARSEST)
+    first = min(max(int(math.log2(1.005 * size / detector.size)), 0), LAST_SAMPLED)
     octave, shrink = octave_of(image, first)[0], 2**first
     while size < largest:
         while size >= 1.99 * shrink * detector.size:
             octave, shrink = halve(octave), 2 * shrink
         factor = shrink * detector.size / size
         layer = octave if factor > 0.99 and factor < 1.01 else cv2.resize(octave, None, fx=factor, fy=factor)
-        hits = scan_layer(detector, layer, thorough)  # type: ignore[arg-type]
+        hits = scan_layer(detector, layer, dense)  # type: ignore[arg-type]
         if len(hits):
             centres = (hits[:, :2] + 0.5) * (shrink if layer is octave else shrink / factor) - 0.5
-            found.append(np.column_stack([centres, np.full(len(hits), size), hits[:, 2]]))
+            found.append(np.column_stack([centres - size / 2, np.full((len(hits), 2), size), hits[:, 2]]))
         size *= SCALE_STEP
     return np.concatenate(found)
 
 
-@kernel
-def overlaps(squares: NDArray[np.float64], square: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Intersection over union of squares given as centre x, y and side."""
-    shares, side = np.empty(len(squares)), square[2]
-    for i in range(len(squares)):
-        other, shared = squares[i, 2], 1.0
-        for axis in range(2):
-            shared *= min(max((side + other) / 2 - abs(squares[i, axis] - square[axis]), 0.0), side, other)
-        shares[i] = shared / (side**2 + other**2 - shared)
-    return shares
-
-
-def strongest(hits: Proposals) -> Proposals:
+def strongest(hits: Hits) -> Hits:
     """Non-maximum suppression, the best first. A square lies at the mean of the hits that closely agree with it."""
-    hits = hits[np.argsort(-hits[:, 3], kind="stable")]
+    hits = hits[np.argsort(-hits[:, 4], kind="stable")]
     kept = []
     while len(hits):
-        overlap = overlaps(hits, hits[0])
+        overlap = overlaps(hits, tuple(hits[0, :4].tolist()))
         close = overlap > 0.55
         kept.append(close @ hits / np.count_nonzero(close))
         hits = hits[overlap < 0.3]
-    return np.array(kept).reshape(-1, 4)
+    return np.array(kept).reshape(-1, 5)

@@ -7,7 +7,7 @@ import numpy as np
 
 from facetrail.jit import kernel, long_kernel
 from facetrail.model.face import Box, Image
-from facetrail.model.similarity import Matrix, scale_of, similarity
+from facetrail.model.shape import Matrix, scale_of, similarity
 
 EXTENT = 1.05  # of the face's size, each way from its centre: as far as the coarsest classifiers look
 LONGEST_STEP = 1.5  # pixels between a warp's samples; further apart they alias, and the points jitter

@@ -9,8 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from facetrail.model.classifiers import BINS
-from facetrail.model.hierarchy import CANVAS_STEP
+from facetrail.model.parameters import BINS, CANVAS_STEP
 
 # A placed feature is a row of int32: its boxes' eight corners as offsets into the integral images, then these.
 PLACED_WEIGHT, PLACED_LOW, PLACED_SHIFT, PLACED_FIELDS = 8, 9, 10, 11

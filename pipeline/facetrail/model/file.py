@@ -1,75 +1,92 @@
-"""The model file: an .npz without pickles.
+"""The model file: an .npz without pickles, whose array `header` is JSON. docs/architecture.md describes it."""
 
-`header` is JSON that mirrors the dataclasses under `Parameters`, and names the array for each field that is one.
-"""
-
-import dataclasses
 import io
 import json
 import zipfile
 import zlib
 from tokenize import TokenError
-from types import UnionType
-from typing import Any, get_args, get_origin
+from typing import Any
 
+import cattrs
 import numpy as np
+from numpy.typing import NDArray
 
 from facetrail.errors import FacetrailError
+from facetrail.model.component import KINDS
 from facetrail.model.parameters import Parameters
 from facetrail.model.scheme import Scheme
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LARGEST = 256 * 2**20  # bytes, packed or unpacked
 
 
 def encode_model(parameters: Parameters) -> bytes:
     arrays: dict[str, Any] = {}
 
-    def describe(value: Any, name: str) -> Any:
-        if isinstance(value, Scheme):
-            return value.to_dict()
-        if dataclasses.is_dataclass(value):
-            return {f.name: describe(getattr(value, f.name), f"{name}.{f.name}") for f in dataclasses.fields(value)}
-        if isinstance(value, tuple):
-            return [describe(item, f"{name}.{index}") for index, item in enumerate(value)]
-        if isinstance(value, np.ndarray):
-            arrays[name] = value
-            return name
-        return value
+    def describe(value: Any) -> Any:
+        if not isinstance(value, np.ndarray):
+            return vars(value)
+        arrays[name := str(len(arrays))] = value
+        return name
 
-    header = json.dumps({"format_version": FORMAT_VERSION, "model": describe(parameters, "model")})
-    buffer = io.BytesIO()
-    np.savez_compressed(buffer, header=np.frombuffer(header.encode(), np.uint8), **arrays)
+    kinds = {cls: kind for kind, cls in KINDS.items()}
+    header = vars(parameters) | {
+        "format_version": FORMAT_VERSION,
+        "scheme": parameters.scheme.to_dict(),
+        "components": [{"kind": kinds[type(each)], **vars(each)} for each in parameters.components],
+    }
+    text, buffer = json.dumps(header, default=describe).encode(), io.BytesIO()
+    np.savez_compressed(buffer, header=np.frombuffer(text, np.uint8), **arrays)
     return buffer.getvalue()
 
 
 def decode_model(content: bytes, source: str) -> Parameters:
     """`source` is the file that errors name."""
-
-    def build(kind: Any, value: Any) -> Any:
-        if isinstance(kind, UnionType):
-            return None if value is None else build(get_args(kind)[0], value)
-        if kind is Scheme:
-            return Scheme.from_dict(value, source)
-        if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-            return kind(**{f.name: build(f.type, value[f.name]) for f in dataclasses.fields(kind)})
-        if get_origin(kind) is tuple:
-            return tuple(build(get_args(kind)[0], item) for item in value)
-        if kind in (int, bool) or get_origin(kind) is dict:
-            return (get_origin(kind) or kind)(value)
-        return arrays[value]
-
     try:
         arrays = np.lib.npyio.NpzFile(io.BytesIO(content), allow_pickle=False)
         if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()) > LARGEST:
             raise ValueError(f"it unpacks to more than {LARGEST // 2**20} MB")
         header = json.loads(arrays["header"].tobytes())
-        if header["format_version"] > FORMAT_VERSION:
-            raise FacetrailError(f"{source}: made by a newer facetrail (format {header['format_version']}); upgrade")
-        parameters: Parameters = build(Parameters, header["model"])
+        if header["format_version"] == 1:
+            header = upgrade_version_1(header)
+        if header["format_version"] > FORMAT_VERSION or any(each["kind"] not in KINDS for each in header["components"]):
+            raise FacetrailError(f"{source}: made by a newer facetrail; upgrade to use it")
+        # A field that we do not know would change what the model does, so it is refused rather than passed over.
+        converter = cattrs.Converter(forbid_extra_keys=True, detailed_validation=False)
+        converter.register_structure_hook_func(_is_array, lambda name, _: arrays[name])
+        components: Any = tuple(converter.structure(each, KINDS[each.pop("kind")]) for each in header["components"])
+        scheme = Scheme.from_dict(header["scheme"], source)
+        parameters = Parameters(scheme, dict(header["settings"]), bool(header["mirrored"]), components)
+        parameters.check()
     except (
         *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, TokenError, MemoryError),  # the container
-        *(LookupError, TypeError, ValueError, AttributeError, OverflowError),  # its content
+        *(LookupError, TypeError, ValueError, AttributeError, OverflowError, cattrs.ForbiddenExtraKeysError),
     ) as error:
         raise FacetrailError(f"{source}: not a facetrail model, or a damaged one: {error}") from error
     return parameters
+
+
+def _is_array(annotation: Any) -> bool:
+    return getattr(annotation, "__origin__", None) in (NDArray, np.ndarray)
+
+
+def upgrade_version_1(header: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 had a fixed field for each component. The arrays keep their names."""
+
+    def mlp(old: dict[str, Any] | None) -> dict[str, Any] | None:
+        names = {"projection": "hidden", "hinges": "relu_units"}
+        return None if old is None else {names.get(key, key): value for key, value in old.items()}
+
+    model = header["model"]
+    components = [
+        {"kind": "shape", **model["shape"]},
+        *({"kind": "level", **level} for level in model["levels"]),
+        *({"kind": "pass", **step, "correction": mlp(step["correction"])} for step in model["passes"]),
+        {"kind": "early_rejector", "mlp": mlp(model["screen"])},
+        {"kind": "confidence_head", "mlp": mlp(model["judge"])},
+        {"kind": "error_covariance", "matrix": model["error_covariance"]},
+        *([] if model["detector"] is None else [{"kind": "boosted_detector", **model["detector"]}]),
+    ]
+    return {"format_version": 2, "components": components} | {
+        key: model[key] for key in ("scheme", "settings", "mirrored")
+    }

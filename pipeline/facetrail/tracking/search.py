@@ -1,15 +1,12 @@
 """Where and when to look for faces that are not being followed."""
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from facetrail.align.proposals import propose
-from facetrail.model.face import Box, Image, Points
-from facetrail.model.parameters import Parameters
+from facetrail.align.finding import Window
+from facetrail.model.face import Box, Image
 from facetrail.tracking.appearance import brightness
 
 SWEEP = 0.92  # seconds in which the whole picture is searched at every size
@@ -21,40 +18,14 @@ NOISE = 8  # grey levels: a pixel that differs by no more has not changed
 WIDEST = 3  # sizes around a lost face that are searched for it; the sweep covers the rest
 
 
-class Area(NamedTuple):
-    """A rectangle of the picture, and the sizes of face to look for in it."""
-
-    left: int
-    top: int
-    right: int
-    bottom: int
-    smallest: float
-    largest: float = math.inf
-
-    @property
-    def cost(self) -> float:
-        return (self.right - self.left) * (self.bottom - self.top) / self.smallest**2
-
-
-def everywhere(image: Image, smallest: float, largest: float = math.inf) -> Area:
-    return Area(0, 0, image.shape[1], image.shape[0], smallest, largest)
-
-
-def around(image: Image, box: Box, reach: float, min_face: float) -> Area:
+def around(image: Image, box: Box, reach: float, min_face: float) -> Window:
     """Where a face that was in `box` may be now, if it moved by up to `reach` times its size."""
     x, y, side, _ = box
     margin = min(reach, WIDEST) * side
     left, top = max(int(x - margin), 0), max(int(y - margin), 0)
     right, bottom = min(int(x + side + margin), image.shape[1]), min(int(y + side + margin), image.shape[0])
     smallest = max(0.78 * side, min_face)
-    return Area(left, top, right, bottom, smallest, 1.9 * smallest)
-
-
-def proposals(parameters: Parameters, image: Image, area: Area, thorough: bool) -> Iterator[Points]:
-    if area.right > area.left and area.bottom > area.top:
-        part = image[area.top : area.bottom, area.left : area.right]
-        for start in propose(parameters, part, area.smallest, area.largest, thorough):
-            yield start + (area.left, area.top)  # noqa: RUF005
+    return Window(left, top, right, bottom, smallest, 1.9 * smallest)
 
 
 class Sweep:
@@ -67,23 +38,24 @@ class Sweep:
             step = (height - OVERLAP * size) / bands
             tops = (int(band * step) for band in range(bands))
             self.areas += [
-                Area(0, top, width, min(math.ceil(top + step + OVERLAP * size), height), size, 2 * size) for top in tops
+                Window(0, top, width, min(math.ceil(top + step + OVERLAP * size), height), size, 2 * size)
+                for top in tops
             ]
             size *= 2
-        self.areas.append(Area(0, 0, width, height, size))
+        self.areas.append(Window(0, 0, width, height, size))
         self.cost = sum(area.cost for area in self.areas)
         self.done, self.credit = 0, 0.0
-        self._searched: dict[Area, Image] = {}  # a few pixels of each area, as they were when last searched
+        self._searched: dict[Window, Image] = {}  # a few pixels of each area, as they were when last searched
 
     @property
     def thorough(self) -> bool:
         """Most sweeps are hasty; now and then one also finds the faces that are hard to see."""
         return self.done // len(self.areas) % THOROUGH_EVERY == THOROUGH_EVERY - 1
 
-    def due(self, image: Image, seconds: float) -> list[Area]:
+    def due(self, image: Image, seconds: float) -> list[Window]:
         """The areas to search in a frame that comes `seconds` after the last."""
         self.credit += min(seconds / SWEEP, 1) * self.cost
-        areas: list[Area] = []
+        areas: list[Window] = []
         thorough = self.thorough
         while self.credit > 0 and len(areas) < len(self.areas):
             areas.append(self.areas[self.done % len(self.areas)])
@@ -95,7 +67,7 @@ class Sweep:
         """The next sweep leaves nothing out."""
         self._searched.clear()
 
-    def _changed(self, image: Image, area: Area) -> Area | None:
+    def _changed(self, image: Image, area: Window) -> Window | None:
         """The columns of an area that have changed since its last search. Most cameras stand still."""
         if area.largest == math.inf:
             return area

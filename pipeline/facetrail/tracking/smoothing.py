@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from facetrail.jit import kernel
 from facetrail.model.face import Face, Points
-from facetrail.model.similarity import align_to, transform
+from facetrail.model.shape import align_to, transform
 
 LOOK_AHEAD = 6  # frames
 WIDTH = 0.05  # seconds: the sigma of the window over which a file's frames are averaged

@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from itertools import chain, combinations
+from itertools import combinations
 
 from numpy.typing import ArrayLike
 
-from facetrail.align.confirmation import confirm
-from facetrail.align.inputs import checked_image, checked_points
-from facetrail.align.model import MIN_FACE, Model, load_model
+from facetrail.align.finding import Window
+from facetrail.align.model import MIN_FACE, Model, checked_points, load_model
 from facetrail.errors import FacetrailError
-from facetrail.model.face import DOUBTFUL, Face, Image, Points, box_around, same_place
+from facetrail.model.face import DOUBTFUL, Face, Image, Points, box_around, checked_image, same_place
 from facetrail.tracking.appearance import likeness
 from facetrail.tracking.cuts import Change, CutDetector
 from facetrail.tracking.identity import MEMORY, UNCHANGED, Sighting, Track
-from facetrail.tracking.search import Area, Sweep, around, everywhere, proposals
+from facetrail.tracking.search import Sweep, around
 from facetrail.tracking.smoothing import CausalSmoother
 
 REPLACED = 0.35  # the likeness of a face in two frames below which it is not simply followed on
@@ -103,9 +102,9 @@ class Tracker:
 
     def _follow(self, track: Track, image: Image, least_likeness: float) -> Sighting | None:
         start = track.expected(self._time)
-        face = self.model.aligner.follow(image, start)
+        face = self.model.cascade.follow(image, start)
         if face.confidence < DOUBTFUL or abs(face.points - start).mean() > FAR * track.box[2]:
-            face = self.model.aligner.follow(image, face.points)
+            face = self.model.cascade.follow(image, face.points)
         if not face.confidence >= DOUBTFUL:
             return None
         sighting = Sighting.of(face, image)
@@ -120,12 +119,13 @@ class Tracker:
     def _search(self, image: Image, change: Change, interval: float) -> list[Face]:
         taken = [track.box for track in self._tracks if not track.lost]
         if not self.model.has_detector:
-            return [] if taken else self.model.detect(image)
+            return self.model.find(image, [], self.min_face, taken=taken)
         faces: list[Face] = []
 
-        def look_in(areas: list[Area], shapes: Sequence[Points] = (), thorough: bool = False) -> None:
-            starts = chain(shapes, *(proposals(self.model.parameters, image, area, thorough) for area in areas))
-            found = confirm(self.model.aligner, image, starts, taken, self.min_face, change is Change.CUT)
+        def look_in(areas: list[Window], shapes: Sequence[Points] = (), thorough: bool = False) -> None:
+            found = self.model.find(
+                image, areas, self.min_face, starts=shapes, taken=taken, dense=thorough, exhaustive=change is Change.CUT
+            )
             taken.extend(box_around(face.points) for face in found)
             faces.extend(found)
 
@@ -133,12 +133,12 @@ class Tracker:
             if track.is_due(self._time):
                 near = around(image, track.box, track.reach(self._time), self.min_face)
                 at_once = track.searched <= track.time
-                area = everywhere(image, near.smallest, near.largest) if at_once else near
+                area = Window.whole(image, near.smallest, near.largest) if at_once else near
                 # The detector misses faces that are turned or rolled; their last shape may still find them.
                 look_in([] if change else [area], [track.face.points], thorough=not at_once)
                 track.searched = self._time
         thorough = change is Change.CUT or self._sweep.thorough
-        if areas := [everywhere(image, self.min_face)] if change else self._sweep.due(image, interval):
+        if areas := [Window.whole(image, self.min_face)] if change else self._sweep.due(image, interval):
             look_in(areas, thorough=thorough)
         if faces or self._watched():  # a face that stands still may be free to be taken now
             self._sweep.forget()

@@ -10,12 +10,10 @@ import pytest
 
 from facetrail.model.face import Face
 from facetrail.model.scheme import TrainingHints, face87
-from facetrail_training.evaluation.boxes import rough_box
-from facetrail_training.evaluation.errors import face_errors
+from facetrail_training.evaluation.errors import face_errors, rough_box
 from facetrail_training.evaluation.evaluate import evaluate
 from facetrail_training.evaluation.report import write_report
-from facetrail_training.evaluation.summary import summarise
-from facetrail_training.evaluation.table import print_table
+from facetrail_training.evaluation.summary import print_table, summarise
 from tests.training.labels.made_up import KITE, SCHEME, kites, with_shapes
 
 TRUTH = KITE * 50 + (80, 60)  # 100 px from top to tail, so a pixel is one percent

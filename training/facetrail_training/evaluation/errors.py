@@ -1,12 +1,14 @@
-"""Measures of error, as the face alignment literature defines them."""
+"""Measures of error, as the face alignment literature defines them, and the boxes that fits start from."""
 
 import numpy as np
 from numpy.typing import NDArray
 
+from facetrail.model.face import Box, Points, box_around
 from facetrail.model.scheme import Scheme
 from facetrail_training.labels.naming import IBUG_POINTS, starts_with_ibug
 
 FAILURE = 10.0  # percent; also where the area under the error curve ends
+SHIFT, RESIZE = 0.04, 0.05  # of a rough box: one sigma, as a share of its side
 
 Array = NDArray[np.float64]
 
@@ -28,14 +30,15 @@ def normaliser_distance(truth: Array, scheme: Scheme) -> Array:
     return np.where(distance > 0, distance, np.nan)
 
 
-def point_errors(fitted: Array, truth: Array, scheme: Scheme) -> Array:
-    """(..., n), in percent of the normaliser's distance."""
-    return 100 * pixel_errors(fitted, truth) / normaliser_distance(truth, scheme)[..., None]
+def point_errors(fitted: Array, truth: Array, scheme: Scheme, normaliser: Array | None = None) -> Array:
+    """(..., n), in percent of the `normaliser`, by default the distance between the scheme's points in `truth`."""
+    normaliser = normaliser_distance(truth, scheme) if normaliser is None else normaliser
+    return 100 * pixel_errors(fitted, truth) / normaliser[..., None]
 
 
-def face_errors(fitted: Array, truth: Array, scheme: Scheme) -> Array:
-    """(...): each face's mean over its scored points, in percent of the normaliser's distance."""
-    return known_mean(point_errors(fitted, truth, scheme)[..., scored_points(scheme)])
+def face_errors(fitted: Array, truth: Array, scheme: Scheme, normaliser: Array | None = None) -> Array:
+    """(...): the normalised mean error (NME) of each face's scored points, in percent."""
+    return known_mean(point_errors(fitted, truth, scheme, normaliser)[..., scored_points(scheme)])
 
 
 def known_mean(values: Array, axis: int = -1) -> Array:
@@ -52,3 +55,15 @@ def failure_rate(errors: Array) -> float:
 def area_under_curve(errors: Array) -> float:
     """The area under the cumulative error curve from 0 to FAILURE, where 1 is perfect."""
     return float(np.mean(np.clip(1 - errors / FAILURE, 0, 1)))
+
+
+def rough_box(points: Points, rng: np.random.Generator) -> Box:
+    """The square around the points, off by as much as a detector's box would be."""
+    x, y, side, _ = box_around(points)
+    shift_x, shift_y, resize = rng.normal(0, (SHIFT, SHIFT, RESIZE)).tolist()
+    return (
+        x + side * (shift_x - resize / 2),
+        y + side * (shift_y - resize / 2),
+        side * (1 + resize),
+        side * (1 + resize),
+    )

@@ -10,12 +10,19 @@ from numpy.typing import NDArray
 
 from facetrail.align.model import MIN_FACE, Model
 from facetrail.errors import FacetrailError
-from facetrail.model.face import Box, Face, Image, Points, box_around
+from facetrail.model.face import Box, Face, Image, Points, box_around, covered_share, overlaps
 from facetrail.model.scheme import Scheme
-from facetrail.model.similarity import align_to, transform
+from facetrail.model.shape import align_to, transform
 from facetrail.video.photo import read_photo
-from facetrail_training.evaluation.boxes import covered_share, overlap, rough_box
-from facetrail_training.evaluation.errors import Array, known_mean, normaliser_distance, pixel_errors, scored_points
+from facetrail_training.evaluation.errors import (
+    Array,
+    face_errors,
+    normaliser_distance,
+    pixel_errors,
+    point_errors,
+    rough_box,
+    scored_points,
+)
 from facetrail_training.labels.labelled import LabelledPicture, Labels
 from facetrail_training.labels.naming import conform
 from facetrail_training.work import Progress, Work
@@ -52,12 +59,12 @@ class Evaluation:
     @cached_property
     def point_errors(self) -> Array:
         """(faces, n), in percent of the normaliser."""
-        return 100 * self.pixel_errors / self.normaliser[:, None]
+        return point_errors(self.fitted, self.truth, self.scheme, self.normaliser)
 
     @cached_property
     def errors(self) -> Array:
         """(faces,): the mean over the scored points, in percent of the normaliser."""
-        return known_mean(self.point_errors[:, scored_points(self.scheme)])
+        return face_errors(self.fitted, self.truth, self.scheme, self.normaliser)
 
 
 def evaluate(
@@ -117,10 +124,11 @@ def _detect(
     """The detection that matches each labelled face, and the number of false ones."""
     detections = model.detect(image, min_face)
     boxes: dict[int, Box] = {index: box_around(face.points) for index, face in enumerate(detections)}
+    found = np.reshape(list(boxes.values()), (-1, 4))
     pairs = [
-        (overlap(box, box_around(whole)), labelled, detected)
+        (score, labelled, detected)
         for labelled, whole in enumerate(wholes)
-        for detected, box in boxes.items()
+        for detected, score in enumerate(overlaps(found, box_around(whole)))
     ]
     matches: list[Face | None] = [None] * len(wholes)
     for score, labelled, detected in sorted(pairs, reverse=True):

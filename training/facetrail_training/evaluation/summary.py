@@ -3,7 +3,12 @@
 from typing import Any
 
 import numpy as np
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
+from facetrail.cli.messages import printable
 from facetrail_training.evaluation.errors import (
     FAILURE,
     Array,
@@ -87,3 +92,19 @@ def cells(figures: Summary) -> list[str]:
     """One row's figures, under COLUMNS."""
     forms = {"faces": "d", "mean": ".2f", "median": ".2f", "failure_rate": ".1%", "auc": ".3f", "mean_pixels": ".2f"}
     return ["-" if figures[key] is None else format(figures[key], form) for key, form in forms.items()]
+
+
+def print_table(summary: Summary, by_point: bool = False) -> None:
+    """Each point has a row if asked for, or if the scheme has no parts to sum them up."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    table.add_column("", overflow="fold")
+    for column in COLUMNS:
+        table.add_column(column, justify="right", no_wrap=True)
+    points = summary["points"] if by_point or not summary["parts"] else {}
+    for style, rows in ("bold", overall_rows(summary)), ("", summary["parts"]), ("", points):
+        for name, figures in rows.items():
+            table.add_row(Text(printable(name)), *cells(figures), style=style)
+        table.add_section()
+    for line in filter(None, (caption(summary), detection_line(summary))):
+        print(printable(line))
+    Console().print(table)

@@ -10,7 +10,7 @@ import numpy as np
 
 from facetrail.errors import FacetrailError
 from facetrail.model.face import box_around
-from facetrail.model.similarity import align_to, transform
+from facetrail.model.shape import align_to, transform
 from facetrail_training.labels.complete_scheme import mean_shape
 from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels
 

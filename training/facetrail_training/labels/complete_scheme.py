@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from facetrail.model.face import Points
 from facetrail.model.scheme import TrainingHints
-from facetrail.model.similarity import align_to, transform
+from facetrail.model.shape import align_to, transform
 from facetrail_training.labels.labelled import Labels
 
 ANCHORS = 6

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from facetrail.align.detection import strongest
 from facetrail.align.model import MIN_FACE, Model, load_model
-from facetrail.model.similarity import similarity, transform
+from facetrail.model.shape import similarity, transform
 from facetrail.stages.faces import track_faces
 from facetrail.stages.live.feed import Feed
 from facetrail.stages.measure import measure_faces
@@ -108,13 +108,13 @@ def _warm_up(model: Model) -> None:
     """Run every kernel once, so that neither the first frame nor the first face waits for one to load."""
     noise = np.random.default_rng(0).integers(0, 256, (240, 320), np.uint8)
     noise.flags.writeable = False  # as a decoder's luma is
-    face = model.aligner.follow(noise, model.fit(noise, box=(100, 60, 120, 120)).points)
+    face = model.cascade.follow(noise, model.fit(noise, box=(100, 60, 120, 120)).points)
     tracker, smoother = Tracker(model), CausalSmoother()
     for moment in (0.0, 0.1):
         tracker.update(noise, moment)
         smoother.update([face], moment)
     # Noise gives the detector nothing to work on, and the tracker no face.
-    strongest(np.ones((1, 4)))
+    strongest(np.ones((1, 5)))
     transform(similarity(1.0, 0.0, 0.0, 0.0), face.points)
     face_look(noise, face.points)
     Gauge(model.scheme).values(face.points, face.point_confidence)

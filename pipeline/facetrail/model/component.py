@@ -1,8 +1,21 @@
-"""The kernels check no bounds, so every part of a model checks itself when it is made."""
+"""The components of a model. Each names its kind for the file, and checks itself, since kernels check no bounds."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
+KINDS: dict[str, type] = {}
+
+
+def component[Component: type](kind: str) -> Callable[[Component], Component]:
+    """Let a dataclass be stored in model files as `kind`. A field that is added later needs a default."""
+
+    def register(cls: Component) -> Component:
+        KINDS[kind] = cls
+        return cls
+
+    return register
 
 
 def require(condition: Any, problem: str) -> None:

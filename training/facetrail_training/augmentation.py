@@ -1,17 +1,17 @@
-"""Augmentation: every step of training draws fresh views of the examples, as a camera might have taken them."""
+"""Augmentation: every step of training draws fresh samples of the examples, as a camera might have taken them."""
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from facetrail.align.region import EXTENT
+from facetrail.jit import kernel
 from facetrail.model.face import Image, Points, box_around
 from facetrail.model.scheme import Scheme
-from facetrail_training.deform import push
-from facetrail_training.examples import Example, cropped, resized
+from facetrail_training.examples import Example, cropped, remap, resized, surroundings
 from facetrail_training.eyes import move_lid, paint_eye
 
-# The share of views that get each treatment.
+# The share of samples that get each treatment.
 TURNED, ONE_SIDED, SHUT, STARING = 0.3, 0.35, 0.14, 0.07
 COVERED, CUT_OFF, SMALL = 0.25, 0.05, 0.2
 BLURRED, STREAKED, SHADED, NOISY = 0.13, 0.07, 0.2, 0.3
@@ -19,8 +19,8 @@ SMALLEST = 0.3  # of the finest level's size
 NOISE = np.random.default_rng(0).normal(0, 1, (1024, 1024)).astype(np.float32)
 
 
-class Views:
-    """`size` is that of the finest level. Without `augment`, views are only mirrored."""
+class Sampler:
+    """`size` is that of the finest level. Without `augment`, samples are only mirrored."""
 
     def __init__(
         self,
@@ -36,69 +36,69 @@ class Views:
         self.cumulative = np.cumsum(weights) / np.sum(weights)
 
     def plain(self, rng: np.random.Generator) -> Example:
-        view = self.examples[min(int(self.cumulative.searchsorted(rng.random())), len(self.examples) - 1)]
-        return self._mirrored(view) if len(self.mirror) and rng.random() < 0.5 else view
+        sample = self.examples[min(int(self.cumulative.searchsorted(rng.random())), len(self.examples) - 1)]
+        return self._mirrored(sample) if len(self.mirror) and rng.random() < 0.5 else sample
 
     def draw(self, rng: np.random.Generator, covered: float = COVERED) -> Example:
-        view = self.plain(rng)
+        sample = self.plain(rng)
         if not self.augment:
-            return view
-        side, size = box_around(view.points)[2], self._any_size(rng)
-        view = self._with_moved_lids(view, rng)
+            return sample
+        side, size = box_around(sample.points)[2], self._any_size(rng)
+        sample = self._with_moved_lids(sample, rng)
         stretch = float(np.exp(rng.normal(0, 0.03)))
-        view = _deformed(resized(view, size / side * stretch, size / side / stretch), size, rng)
+        sample = _deformed(resized(sample, size / side * stretch, size / side / stretch), size, rng)
         if rng.random() < covered:
-            view = _covered(view, self.examples[rng.integers(len(self.examples))].image, size, rng)
+            sample = _covered(sample, self.examples[rng.integers(len(self.examples))].image, size, rng)
         if rng.random() < CUT_OFF:
-            x, y = view.points.mean(axis=0) + rng.choice((-1, 1), 2) * rng.uniform(0.1, 0.8, 2) * size
-            middle_x, middle_y = view.points.mean(axis=0)
+            x, y = sample.points.mean(axis=0) + rng.choice((-1, 1), 2) * rng.uniform(0.1, 0.8, 2) * size
+            middle_x, middle_y = sample.points.mean(axis=0)
             (left, right), (top, bottom) = ((e, 1e6) if e < m else (0, e) for e, m in ((x, middle_x), (y, middle_y)))
-            view = cropped(view, left, top, right, bottom)
-        return view._replace(image=_degraded(view.image, size, rng))
+            sample = cropped(sample, left, top, right, bottom)
+        return sample._replace(image=_degraded(sample.image, size, rng))
 
     def background(self, image: Image, points: Points, rng: np.random.Generator) -> Example:
         """What lies around `points`, treated as faces are, so that the treatment does not tell the two apart."""
         x, y, side, _ = box_around(points)
         nothing, margin = np.zeros(len(points), bool), EXTENT * side - side / 2
-        view = Example(image, points, nothing, nothing)
-        view = cropped(view, x - margin, y - margin, x + side + margin, y + side + margin)
+        sample = Example(image, points, nothing, nothing)
+        sample = cropped(sample, x - margin, y - margin, x + side + margin, y + side + margin)
         size = self._any_size(rng)
-        view = resized(view, size / side, size / side) if size < side else view
-        return view._replace(image=_degraded(view.image, min(size, side), rng)) if self.augment else view
+        sample = resized(sample, size / side, size / side) if size < side else sample
+        return sample._replace(image=_degraded(sample.image, min(size, side), rng)) if self.augment else sample
 
     def _any_size(self, rng: np.random.Generator) -> float:
         return self.size * (rng.uniform(SMALLEST, 0.8) if rng.random() < SMALL else rng.uniform(0.8, 1.4))
 
-    def _with_moved_lids(self, view: Example, rng: np.random.Generator) -> Example:
+    def _with_moved_lids(self, sample: Example, rng: np.random.Generator) -> Example:
         lids, chance = self.scheme.eyes.lids, rng.random()
         if chance < SHUT:
             amount = min(rng.uniform(0.4, 1.5), 1)
             for upper, lower in lids if rng.random() < 0.85 else lids[rng.integers(2) :: 2]:
-                view = move_lid(view, upper, lower, amount)
+                sample = move_lid(sample, upper, lower, amount)
         elif chance < SHUT + STARING:
             amount, gaze = rng.uniform(0.1, 0.8), complex(*rng.normal((0, 0.02), (0.1, 0.05)))
             for upper, lower in lids:
-                view = paint_eye(move_lid(view, upper, lower, -amount), upper, lower, gaze)
-        return view
+                sample = paint_eye(move_lid(sample, upper, lower, -amount), upper, lower, gaze)
+        return sample
 
-    def _mirrored(self, view: Example) -> Example:
-        points = view.points[self.mirror] * (-1, 1) + (view.image.shape[1] - 1, 0)
-        return Example(cv2.flip(view.image, 1), points, view.labelled[self.mirror], view.visible[self.mirror])  # type: ignore[arg-type]
+    def _mirrored(self, sample: Example) -> Example:
+        points = sample.points[self.mirror] * (-1, 1) + (sample.image.shape[1] - 1, 0)
+        return Example(cv2.flip(sample.image, 1), points, sample.labelled[self.mirror], sample.visible[self.mirror])  # type: ignore[arg-type]
 
 
-def _deformed(view: Example, size: float, rng: np.random.Generator) -> Example:
+def _deformed(sample: Example, size: float, rng: np.random.Generator) -> Example:
     if rng.random() < TURNED:
-        view = push(view, view.points.mean(axis=0), 0.7 * size, rng.uniform(-1, 1, 2) * (0.1 * size, 0.07 * size))
+        sample = push(sample, sample.points.mean(axis=0), 0.7 * size, rng.uniform(-1, 1, 2) * (0.1 * size, 0.07 * size))
     if rng.random() < ONE_SIDED:
-        for centre in view.points[rng.integers(len(view.points), size=2)]:
+        for centre in sample.points[rng.integers(len(sample.points), size=2)]:
             radius = rng.uniform(0.15, 0.3) * size
-            view = push(view, centre, radius, rng.uniform(-1, 1, 2) * (0.1 * radius, 0.2 * radius))
-    return view
+            sample = push(sample, centre, radius, rng.uniform(-1, 1, 2) * (0.1 * radius, 0.2 * radius))
+    return sample
 
 
-def _covered(view: Example, other: Image, size: float, rng: np.random.Generator) -> Example:
+def _covered(sample: Example, other: Image, size: float, rng: np.random.Generator) -> Example:
     """Paste a rectangle or an ellipse of another picture; enlarged, it is as smooth as a hand."""
-    centre = view.points[rng.integers(len(view.points))] + rng.normal(0, 0.1 * size, 2)
+    centre = sample.points[rng.integers(len(sample.points))] + rng.normal(0, 0.1 * size, 2)
     width, height = (max(int(side), 2) for side in rng.uniform(0.18, 0.55, 2) * size)
     zoom = rng.choice((0.7, 1, 1.5, 4))
     source = rng.random(2) * other.shape[::-1]
@@ -109,12 +109,12 @@ def _covered(view: Example, other: Image, size: float, rng: np.random.Generator)
     mask = np.full((height, width), rng.random() < 0.5, np.uint8)
     cv2.ellipse(mask, ((width / 2, height / 2), (width, height), 0), (1,), -1)
     left, top = (int(corner) for corner in centre - (width / 2, height / 2))
-    image = view.image.copy()
+    image = sample.image.copy()
     under = image[max(top, 0) : max(top + height, 0), max(left, 0) : max(left + width, 0)]
     part = np.s_[max(-top, 0) : max(-top, 0) + under.shape[0], max(-left, 0) : max(-left, 0) + under.shape[1]]
     np.copyto(under, piece[part], where=mask[part] > 0)
-    x, y = (np.clip(np.rint(view.points) - (left, top), -1, (width, height)).astype(int) + 1).T
-    return view._replace(image=image, visible=view.visible & (np.pad(mask, 1)[y, x] == 0))
+    x, y = (np.clip(np.rint(sample.points) - (left, top), -1, (width, height)).astype(int) + 1).T
+    return sample._replace(image=image, visible=sample.visible & (np.pad(mask, 1)[y, x] == 0))
 
 
 def _degraded(image: Image, size: float, rng: np.random.Generator) -> Image:
@@ -137,3 +137,30 @@ def _degraded(image: Image, size: float, rng: np.random.Generator) -> Image:
         noise = NOISE[top : top + height, left : left + width]
         image = cv2.addWeighted(image, 1, noise, rng.uniform(0, 6) * gain**0.5, 0, dtype=cv2.CV_8U)  # type: ignore[assignment]
     return image
+
+
+@kernel
+def _push_sources(
+    left: int, top: int, width: int, height: int, centre: Points, radius: float, shift: Points
+) -> NDArray[np.float32]:
+    sources = np.empty((height, width, 2), np.float32)
+    centre_x, centre_y, shift_x, shift_y = centre[0], centre[1], shift[0], shift[1]
+    for row in range(height):
+        for column in range(width):
+            x, y = left + column, top + row
+            share = max(1 - ((x - centre_x) ** 2 + (y - centre_y) ** 2) / radius**2, 0.0) ** 2
+            sources[row, column, 0], sources[row, column, 1] = x - share * shift_x, y - share * shift_y
+    return sources
+
+
+def push(example: Example, centre: Points, radius: float, shift: Points) -> Example:
+    """Move what is at `centre` by `shift`, and its surroundings less. A wide push looks like a turn of the head,
+    and a narrow one like an expression on one side.
+    """
+    left, top, width, height = surroundings(example.image, centre, radius)
+    sources = _push_sources(left, top, width, height, centre, radius, shift)
+    points = example.points
+    for _ in range(5):  # the warp is defined backwards; this inverts it
+        share = np.maximum(1 - np.square(points - centre).sum(axis=1, keepdims=True) / radius**2, 0) ** 2
+        points = example.points + share * shift
+    return example._replace(image=remap(example.image, left, top, sources), points=points)

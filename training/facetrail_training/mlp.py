@@ -1,14 +1,14 @@
-"""Fitting a `Regression` by gradient descent (Adam)."""
+"""Fitting an `MLP` by gradient descent (Adam)."""
 
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from facetrail.align.bayes import Floats
-from facetrail.align.correction import OUTLIER
+from facetrail.align.cascade import OUTLIER
 from facetrail.jit import long_kernel
-from facetrail.model.regression import Linear, Regression
+from facetrail.model.parameters import MLP, Linear
+from facetrail.model.shape import Floats
 from facetrail_training.work import Work
 
 Gradient = Callable[[Floats, NDArray[np.int64]], Floats]  # of the loss, from the outputs for these rows
@@ -16,8 +16,8 @@ Gradient = Callable[[Floats, NDArray[np.int64]], Floats]  # of the loss, from th
 BATCH = 256
 RATE = 2e-3
 DECAY = 1.0  # of the weights, for each unit of rate
-DROPOUT = 0.1  # of the evidence, so that no result leans on one landmark
-LINEAR_SHARE = 0.25  # of the projections, which have no hinge
+DROPOUT = 0.1  # of the features, so that no result leans on one landmark
+LINEAR_SHARE = 0.25  # of the hidden_units, which have no ReLU
 
 
 @long_kernel
@@ -35,31 +35,31 @@ def quantised(weights: NDArray[np.floating], biases: NDArray[np.floating]) -> Li
     return Linear(whole, scales.astype(np.float32), biases.astype(np.float32))
 
 
-def fit_regression(
+def fit_mlp(
     step: str,
-    evidence: Floats,
+    features: Floats,
     gradient: Gradient,
     outputs: int,
-    projections: int,
+    hidden_units: int,
     epochs: int,
     unit: float,
     work: Work,
-) -> Regression:
-    """`evidence`, (samples, inputs), is standardised in place. The result's outputs are `unit` times those trained."""
-    rng, (samples, inputs) = work.rng(step), evidence.shape
-    some = evidence[:: max(samples // 5000, 1)]
+) -> MLP:
+    """`features`, (samples, inputs), is standardised in place. The result's outputs are `unit` times those trained."""
+    rng, (samples, inputs) = work.rng(step), features.shape
+    some = features[:: max(samples // 5000, 1)]
     centre, gain = some.mean(axis=0), np.reciprocal(np.maximum(some.std(axis=0), 1e-3))
-    evidence -= centre
-    evidence *= gain
-    np.clip(evidence, -OUTLIER, OUTLIER, out=evidence)
+    features -= centre
+    features *= gain
+    np.clip(features, -OUTLIER, OUTLIER, out=features)
 
-    hinges = projections - int(LINEAR_SHARE * projections)
-    first = rng.normal(0, 0.3 / inputs**0.5, (inputs, projections)).astype(np.float32)
-    second = rng.normal(0, 0.3 / projections**0.5, (projections, outputs)).astype(np.float32)
-    first_bias, second_bias = np.zeros(projections, np.float32), np.zeros(outputs, np.float32)
+    relu_units = hidden_units - int(LINEAR_SHARE * hidden_units)
+    first = rng.normal(0, 0.3 / inputs**0.5, (inputs, hidden_units)).astype(np.float32)
+    second = rng.normal(0, 0.3 / hidden_units**0.5, (hidden_units, outputs)).astype(np.float32)
+    first_bias, second_bias = np.zeros(hidden_units, np.float32), np.zeros(outputs, np.float32)
     parameters = [array.reshape(-1) for array in (first, second, first_bias, second_bias)]
     moments = [(np.zeros_like(array), np.zeros_like(array)) for array in parameters]
-    floor = np.where(np.arange(projections) < hinges, 0, -np.inf).astype(np.float32)
+    floor = np.where(np.arange(hidden_units) < relu_units, 0, -np.inf).astype(np.float32)
 
     masks = ((rng.random((3 * BATCH, inputs)) >= DROPOUT) / (1 - DROPOUT)).astype(np.float32)
     batches = [
@@ -67,7 +67,7 @@ def fit_regression(
     ]
     for done, rows in enumerate(batches):
         first_mask = rng.integers(BATCH)
-        x = evidence[rows] * masks[first_mask : first_mask + len(rows)]
+        x = features[rows] * masks[first_mask : first_mask + len(rows)]
         hidden = np.maximum(x @ first + first_bias, floor)
         outer = gradient(hidden @ second + second_bias, rows)
         inner = (outer @ second.T) * (hidden > floor)
@@ -80,6 +80,6 @@ def fit_regression(
         if done % 20 == 0 or done + 1 == len(batches):
             work.progress(step, done + 1, len(batches))
     hidden = np.column_stack([np.maximum(some @ first + first_bias, floor), np.ones(len(some))])
-    root = np.linalg.cholesky(hidden.T @ hidden / len(some) + 1e-4 * np.eye(projections + 1), upper=True)
-    projection, output = quantised(first.T, first_bias), quantised(unit * second.T, unit * second_bias)
-    return Regression(centre, gain, projection, hinges, output, np.ascontiguousarray(root, np.float16))
+    root = np.linalg.cholesky(hidden.T @ hidden / len(some) + 1e-4 * np.eye(hidden_units + 1), upper=True)
+    hidden_layer, output = quantised(first.T, first_bias), quantised(unit * second.T, unit * second_bias)
+    return MLP(centre, gain, hidden_layer, relu_units, output, np.ascontiguousarray(root, np.float16))

@@ -1,0 +1,279 @@
+"""From a start to a fitted face: the passes, coarse to fine, and then the confidence head.
+
+Each pass warps the face onto a canvas, searches around its landmarks, fits the shape model, and corrects the fit.
+"""
+
+import copy
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facetrail.align.local import BoostedLocalModel, LocalModel, best_positions, soft_peaks, window_corners
+from facetrail.align.region import Region
+from facetrail.jit import kernel, long_kernel
+from facetrail.model.face import Face, Image, Points, box_around
+from facetrail.model.parameters import MLP, POINT_FEATURES, ConfidenceHead, ErrorCovariance, Level, Parameters, Pass
+from facetrail.model.shape import (
+    SPREAD_X,
+    SPREAD_Y,
+    STRENGTH,
+    XX,
+    XY,
+    YY,
+    Floats,
+    Matrix,
+    Peaks,
+    ShapeModel,
+    X,
+    Y,
+    align_to,
+    fit_shape,
+    invert,
+    scale_of,
+    searched_columns,
+    shape_basis,
+    similarity,
+    transform,
+)
+
+# Fed its own output frame after frame, a learned correction drifts; a start made of a few modes cannot.
+START_MODES = 10
+TINY = 1e-12  # keeps a confidence of 0 or 1 from dividing by zero
+OUTLIER = 5.0  # standard deviations: features unlike any in training must not throw the shape far
+STEPS = 64  # to a standard deviation, when features are rounded
+
+Weights = NDArray[np.int8]
+
+
+class Observation(NamedTuple):
+    fitted: Points  # on the canvas
+    features: Floats
+    to_picture: Matrix
+
+
+class Cascade:
+    """It serves fitting and training alike. Its callers have checked the picture and the points."""
+
+    def __init__(self, parameters: Parameters, local_models: Sequence[LocalModel] | None = None) -> None:
+        self.parameters, self.shape, self.passes = parameters, parameters.one(ShapeModel), parameters.all(Pass)
+        self.video_passes = [step for step in self.passes if step.in_video]
+        self.searches = [
+            LevelSearch(self.shape, level, local_models[index] if local_models else None)
+            for index, level in enumerate(parameters.all(Level))
+        ]
+
+    @cached_property
+    def _head(self) -> MLP:
+        return self.parameters.one(ConfidenceHead).mlp
+
+    def run(
+        self,
+        region: Region,
+        points: Points,
+        passes: Sequence[Pass],
+        between: Callable[[Pass, Points], Points] | None = None,
+    ) -> tuple[Points, list[Observation]]:
+        """The last pass's result, and what each saw. `between` may change a result before the next pass gets it."""
+        seen = []
+        for step in passes:
+            search = self.searches[step.level]
+            seen.append(search.observe(region, points))
+            points = search.correct(seen[-1], step.correction)
+            if between and step is not passes[-1]:
+                points = between(step, points)
+        return points, seen
+
+    def as_start(self, points: Points) -> Points:
+        """A fitted shape, projected onto the first modes."""
+        return self.shape.project(points, START_MODES)
+
+    def fit(self, image: Image, start: Points, pins: Points | None = None) -> Face:
+        """`pins`, (n, 2), are NaN where a point is free."""
+        return self._face(image, start, self.passes, pins)
+
+    def follow(self, image: Image, points: Points) -> Face:
+        """One tracking step: the face that was near `points` in the frame before."""
+        return self._face(image, self.as_start(points), self.video_passes)
+
+    def fit_mirrored(self, image: Image, start: Points, pins: Points | None = None) -> Face:
+        """A fit of the mirror image, if the model allows it, since that makes other mistakes."""
+        if not self.parameters.mirrored:
+            return self.fit(image, start, pins)
+        pairs = list(self.parameters.scheme.mirror)
+
+        def flip(points: Points) -> Points:
+            return points[pairs] * (-1, 1) + (image.shape[1] - 1, 0)
+
+        face = self.fit(image[:, ::-1], flip(start), None if pins is None else flip(pins))
+        points = flip(face.points) if pins is None else np.where(np.isnan(pins), flip(face.points), pins)
+        return copy.replace(face, points=points, point_confidence=face.point_confidence[pairs])
+
+    def _face(self, image: Image, start: Points, passes: Sequence[Pass], pins: Points | None = None) -> Face:
+        region = Region(image, box_around(start), self.searches[-1].level.size)
+        if pins is None:
+            points, seen = self.run(region, start, passes)
+        else:
+            # The first pass needs the pins to find the face. The others do better from an unbent shape.
+            points, seen = self.run(region, start, passes, lambda s, p: self._pinned(p, pins) if s is passes[0] else p)
+            points = self._pinned(points, pins)
+        odds = predict(self._head, video_features(passes, seen))
+        probabilities = _probabilities(odds, points, image.shape[1], image.shape[0])
+        if pins is not None:
+            probabilities[1:][~np.isnan(pins[:, 0])] = 1
+        return Face(points, float(probabilities[0]), probabilities[1:])
+
+    def _pinned(self, points: Points, pins: Points) -> Points:
+        """Put the pinned points in place, and move the others by their expected error.
+
+        A fit's errors are correlated: if one point of the jaw was too high, so are its neighbours.
+        """
+        held, covariance = ~np.isnan(pins), self.parameters.one(ErrorCovariance).matrix
+        to_picture = align_to(self.shape.mean, points)
+        turn = to_picture[:, :2] / scale_of(to_picture)
+        known = held.ravel()
+        errors = ((pins - points) @ turn).ravel()[known]
+        weights = np.linalg.lstsq(covariance[known][:, known], errors)[0]
+        return np.where(held, pins, points + (weights @ covariance[known]).reshape(-1, 2) @ turn.T)
+
+
+def video_features(passes: Sequence[Pass], seen: Sequence[Observation]) -> Floats:
+    """What the confidence head reads."""
+    return np.concatenate([each.features for step, each in zip(passes, seen, strict=True) if step.in_video])
+
+
+def mean_of(first: Face, second: Face) -> Face:
+    """Weighted by confidence, so that a fit that went astray does not spoil the other."""
+    share = (second.confidence + TINY) / (first.confidence + second.confidence + 2 * TINY)
+    return copy.replace(
+        first,
+        points=first.points + share * (second.points - first.points),
+        confidence=first.confidence + share * (second.confidence - first.confidence),
+        point_confidence=first.point_confidence + share * (second.point_confidence - first.point_confidence),
+    )
+
+
+class LevelSearch:
+    def __init__(self, shape: ShapeModel, level: Level, local_model: LocalModel | None = None) -> None:
+        self.mean, self.level = shape.mean, level
+        self.local_model = local_model or BoostedLocalModel(level)
+        self.basis = shape_basis(shape, level.modes, level.size)
+        self.columns = searched_columns(self.basis, level.points)
+
+    def observe(self, region: Region, points: Points) -> Observation:
+        """Search around `points`, and fit the shape model to what is found."""
+        level = self.level
+        to_picture, start, mean = place_on_canvas(self.mean, points, level.size, level.width, level.height)
+        canvas = region.warp(to_picture, level.width, level.height)
+        corners = window_corners(start, level.points, level.window, level.classifiers.reach, level.width, level.height)
+        responses, context = self.local_model.respond(canvas, corners, start)
+        peaks = (soft_peaks if level.weighted else best_positions)(responses, corners)
+        fitted, parameters = fit_shape(mean, self.basis, level.points, self.columns, peaks)
+        return Observation(fitted, gather_features(peaks, level.points, start, fitted, parameters, context), to_picture)
+
+    def correct(self, seen: Observation, correction: MLP | None) -> Points:
+        """The pass's result, in the picture."""
+        if correction is None:
+            return transform(seen.to_picture, seen.fitted)
+        return _displace(seen.fitted, predict(correction, seen.features), self.level.size, seen.to_picture)
+
+
+@kernel
+def place_on_canvas(mean: Points, points: Points, size: int, width: int, height: int) -> tuple[Matrix, Points, Points]:
+    """Stand `points` upright, `size` pixels large, in the middle of a canvas.
+
+    Returns the transform from the canvas to the picture, and the points and the mean shape on the canvas.
+    """
+    to_mean = invert(align_to(mean, points))
+    upright = transform(to_mean, points)
+    left, top, side, _ = box_around(upright)
+    x, y = (width - 1 - size * (2 * left + side)) / 2, (height - 1 - size * (2 * top + side)) / 2
+    to_canvas = similarity(float(size), 0.0, x, y)
+    on_canvas = transform(to_canvas, upright)
+    return align_to(on_canvas, points), on_canvas, transform(to_canvas, mean)
+
+
+@kernel
+def _displace(fitted: Points, offsets: Floats, size: int, to_picture: Matrix) -> Points:
+    moved = np.empty((len(fitted), 2))
+    for i in range(len(fitted)):
+        moved[i, 0], moved[i, 1] = fitted[i, 0] + size * offsets[2 * i], fitted[i, 1] + size * offsets[2 * i + 1]
+    return transform(to_picture, moved)
+
+
+@kernel
+def gather_features(
+    peaks: Peaks, points: NDArray[np.int64], start: Points, fitted: Points, parameters: Floats, context: Floats
+) -> Floats:
+    features = np.empty(POINT_FEATURES * len(points) + len(parameters) + len(context), np.float32)
+    for i in range(len(points)):
+        point, at = points[i], POINT_FEATURES * i
+        x, y = peaks[i, X] - fitted[point, 0], peaks[i, Y] - fitted[point, 1]
+        features[at], features[at + 1] = x, y
+        features[at + 2] = peaks[i, XX] * x + peaks[i, XY] * y
+        features[at + 3] = peaks[i, XY] * x + peaks[i, YY] * y
+        features[at + 4], features[at + 5] = start[point, 0] - fitted[point, 0], start[point, 1] - fitted[point, 1]
+        features[at + 6], features[at + 7], features[at + 8] = (
+            peaks[i, SPREAD_X],
+            peaks[i, SPREAD_Y],
+            peaks[i, STRENGTH],
+        )
+    at = POINT_FEATURES * len(points)
+    for i in range(len(parameters)):
+        features[at + i] = parameters[i]
+    for i in range(len(context)):
+        features[at + len(parameters) + i] = context[i]
+    return features
+
+
+@long_kernel
+def _hidden(
+    features: Floats, centre: Floats, gain: Floats, weights: Weights, scales: Floats, biases: Floats, relu_units: int
+) -> Floats:
+    """In whole numbers, which the processor multiplies several times faster."""
+    inputs, outputs = np.empty(len(features), np.int16), np.empty(len(weights), np.float32)
+    for i in range(len(features)):
+        standard = min(max((features[i] - centre[i]) * gain[i], np.float32(-OUTLIER)), np.float32(OUTLIER))
+        inputs[i] = np.int32(np.rint(standard * np.float32(STEPS)))
+    for j in range(len(weights)):
+        whole = np.int32(0)
+        for i in range(len(inputs)):
+            whole = np.int32(whole + np.int32(weights[j, i]) * np.int32(inputs[i]))
+        total = whole * scales[j] / STEPS + biases[j]
+        outputs[j] = max(total, 0) if j < relu_units else total
+    return outputs
+
+
+@kernel
+def _output(inputs: Floats, weights: Weights, scales: Floats, biases: Floats) -> Floats:
+    outputs = np.empty(len(weights), np.float32)
+    for j in range(len(weights)):
+        total = np.float32(0)
+        for i in range(len(inputs)):
+            total += np.float32(weights[j, i]) * inputs[i]
+        outputs[j] = total * scales[j] + biases[j]
+    return outputs
+
+
+def hidden_units(mlp: MLP, features: Floats) -> Floats:
+    layer = mlp.hidden
+    return _hidden(features, mlp.centre, mlp.gain, layer.weights, layer.scales, layer.biases, mlp.relu_units)
+
+
+def predict(mlp: MLP, features: Floats) -> Floats:
+    layer = mlp.output
+    return _output(hidden_units(mlp, features), layer.weights, layer.scales, layer.biases)
+
+
+@kernel
+def _probabilities(odds: np.ndarray, points: Points, width: int, height: int) -> np.ndarray:
+    """The face's confidence, then each point's. What lies outside the picture is not seen."""
+    probabilities = np.empty(len(odds))
+    for i in range(len(odds)):
+        probabilities[i] = 1 / (1 + np.exp(-odds[i]))
+    for i in range(len(points)):
+        if not (-0.5 <= points[i, 0] <= width - 0.5 and -0.5 <= points[i, 1] <= height - 0.5):
+            probabilities[1 + i] = 0
+    return probabilities

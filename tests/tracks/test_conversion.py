@@ -61,7 +61,7 @@ def test_openface_counts_frames_from_1_and_has_68_points_and_radians(table, tmp_
 
 def test_openfaces_own_spacing_and_extra_columns_are_read(tmp_path):
     (tmp_path / "of.csv").write_text(
-        "frame, timestamp, confidence, success, gaze_0_x, x_0, x_1, y_0, y_1, X_0, AU01_r\n"
+        "frame, timestamp, confidence, success, gaze_0_x, x_0, x_1, y_0, y_1, X_0, Z_0\n"
         "1, 0.000, 0.98, 1, 0.1, 10.5, 11.5, 20.5, 21.5, -70, 0.3\n"
         "2, 0.033, 0.03, 0, 0.0, 0.0, 0.0, 0.0, 0.0, 0, 0\n"
     )
@@ -71,6 +71,33 @@ def test_openfaces_own_spacing_and_extra_columns_are_read(tmp_path):
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 15), reason="movement needs h5py, which has no build for Python 3.15")
+def test_openfaces_columns_are_read_in_any_letter_case(table, tmp_path):
+    [path] = convert_tracks(table, tmp_path / "of.csv", "openface")
+    (tmp_path / "capitals.csv").write_text(path.read_text().upper())
+    pd.testing.assert_frame_equal(read_tracks(tmp_path / "capitals.csv").to_pandas(), read_tracks(path).to_pandas())
+
+
+def test_openfaces_table_of_a_photo_is_one_frame(tmp_path):
+    (tmp_path / "of.csv").write_text(
+        "face, confidence, pose_Rx, pose_Ry, pose_Rz, x_0, x_1, y_0, y_1\n"
+        "0, 0.9, 0, 0, 0.5, 1, 2, 3, 4\n1, 0.8, 0, 0, 0, 5, 6, 7, 8\n"
+    )
+    tracks = read_tracks(tmp_path / "of.csv")
+    assert (tracks.frame.tolist(), tracks.face.tolist(), tracks.confidence.tolist()) == ([0, 0], [0, 1], [0.9, 0.8])
+    assert tracks.points.tolist() == [[[1, 3], [2, 4]], [[5, 7], [6, 8]]]
+    assert_allclose(tracks.measures["roll"], [np.degrees(0.5), 0])
+
+
+def test_deeplabcuts_padding_is_no_point_and_the_scene_is_no_individual(tmp_path):
+    (tmp_path / "dlc.csv").write_text(
+        f"individuals{',single' * 3}{',a' * 6}\nbodyparts{',led' * 3}{',nose' * 3}{',chin' * 3}\n"
+        f"coords{',x,y,likelihood' * 3}\n0,5,5,1,-1,-1,-1,3,4,0.5\n1,5,5,1{',-1' * 6}\n"
+    )
+    tracks = read_tracks(tmp_path / "dlc.csv")
+    assert (tracks.frames.tolist(), tracks.face.tolist(), tracks.scheme.points) == ([0, 1], [0], ("nose", "chin"))
+    assert_array_equal(tracks.points, [[[np.nan, np.nan], [3, 4]]])
+
+
 def test_movement_loads_each_ids_deeplabcut_file_with_frames_in_place(table, tmp_path):
     from movement.io.load_poses import from_dlc_file
 

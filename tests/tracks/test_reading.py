@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from facetrail import FacetrailError, Tracks, read_tracks, write_tracks
 from facetrail.model.scheme import face87
+from facetrail.tracks.convert import convert_tracks
 from facetrail.tracks.files import open_table
 from facetrail.tracks.formats import SUFFIXES
 from facetrail.tracks.record import Record, Source, write_record
@@ -62,8 +63,11 @@ SAVED = {
     "spaces": lambda text: text.replace(",", ", "),
     "r": lambda text: re.sub(r",(?=[,\n])", ",NA", text),
     "short_rows": lambda text: re.sub(r",{9,}\n", "\n", text) + "   \n",
-    "capitals": lambda text: text.replace("frame,time", "Frame,Time").replace("x_", "X_"),
+    "capitals": str.upper,
     "notes": lambda text: text.replace("\n", ",P01\n").replace("P01", "participant", 1),
+    "no_last_line_end": str.rstrip,
+    "quoted_decimal_commas": lambda text: re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', text),
+    "short_rows_with_decimal_commas": lambda text: SAVED["semicolons"](SAVED["short_rows"](text)),
     "trailing_commas": lambda text: text.replace("\n", ",,\n"),
 }
 
@@ -84,6 +88,54 @@ def test_a_file_shuffled_and_saved_by_pandas_reads_the_same(table):
     assert_same(read_tracks(table.with_name("saved.parquet")), read_tracks(table))
 
 
+@pytest.mark.parametrize("block_bytes", [1 << 20, 100])
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("note", ["calm, sitting", "2027-01-05", "05.01.2027", "12:30", 'two\n"lines"\nor so', "süß"])
+def test_an_added_column_of_text_is_left_out_wherever_it_starts(tmp_path, caplog, note, delimiter, block_bytes):
+    rows = pd.DataFrame({"frame": range(60), "time": 0.5, "face": 0, "confidence": 1, "x_0": 1.5, "y_0": 2, "c_0": 1})
+    rows["note"], rows["rating"] = [""] * 50 + ["3", note] * 5, [np.nan] * 59 + [4.5]
+    rows.to_csv(tmp_path / "a.csv", sep=delimiter, index=False, encoding="cp1252")
+    values = np.concatenate(list(open_table(tmp_path / "a.csv", block_bytes).blocks))
+    assert_array_equal(values, rows.drop(columns="note"))
+    assert caplog.text.endswith("columns of text are left out: 'note'\n")
+
+
+def test_a_row_may_end_before_its_empty_note(tmp_path):
+    (tmp_path / "a.csv").write_text(HEADER.replace("\n", ",note\n") + "0,0,0,1,5,2,1\n1,0.1,0,1,6,2,1,sneeze\n")
+    assert read_tracks(tmp_path / "a.csv").points[:, 0, 0].tolist() == [5, 6]
+
+
+def test_a_table_that_is_cut_anywhere_in_a_row_gives_the_rows_before_it(tmp_path, caplog):
+    whole, last = "0,0.000000,0,1.000,1.500,2.500,1.000\n", "10,0.400000,0,1.000,-3.500,4.500,0.875"
+    for length in range(1, len(last)):
+        caplog.clear()
+        (tmp_path / "a.csv").write_text(HEADER + whole + last[:length])
+        tracks = read_tracks(tmp_path / "a.csv")
+        if length == last.rindex(",") + 1:  # as a whole row would be, whose last cell is empty
+            assert_array_equal(tracks.point_confidence, [[1], [np.nan]])
+        else:
+            assert (tracks.frames.tolist(), tracks.points.tolist()) == ([0], [[[1.5, 2.5]]])
+            assert "a.csv: its last row is cut off" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "frames", "warning"),
+    [
+        ("note_late", 37, 44, "columns of text"),
+        ("tab_with_comma_in_note", 2, 2, "columns of text"),
+        ("record_after_full_disk", 33, 17, "cut off"),
+        ("dlc_minus_one", 2, 3, ""),
+        ("dlc_unique_bodyparts", 4, 2, "'single'"),
+        ("openface_photo", 1, 1, ""),
+    ],
+)
+def test_tables_from_the_field_convert(shared_data, tmp_path, caplog, name, rows, frames, warning):
+    tracks = read_tracks(*convert_tracks(shared_data.parent / "cases" / "tracks" / f"{name}.csv", tmp_path / "a.csv"))
+    assert (len(tracks), len(tracks.frames)) == (rows, frames)
+    assert tracks.points.min() > 0
+    assert [warning in message for message in caplog.messages] == [True] * bool(warning)
+
+
 HEADER = "frame,time,face,confidence,x_0,y_0,c_0\n"
 
 
@@ -96,7 +148,11 @@ HEADER = "frame,time,face,confidence,x_0,y_0,c_0\n"
         (HEADER.replace("\n", ",x_2,y_2,c_2\n"), "the column x_1 is missing"),
         (HEADER.replace("\n", ",x_0\n"), "the column x_0 is there twice"),
         (HEADER + "0,0,0,1,left,2,1\n", "the column x_0 holds 'left'"),
-        (HEADER + "0,0,0,1,1,2,1\n1,0.1,0,1,1", "has 5 cells, but the header has 7"),
+        (HEADER + "0,0,0,1,1,2,1\n1,0.1,0,1,1\n2,0.2,0,1,1,2,1\n", "has 5 cells, but the header has 7"),
+        (HEADER.replace(",", ";") + "0;0,5;0;1;left;2,5;1\n", "the column x_0 holds 'left'"),
+        (HEADER.replace(",", "\t") + "0\t0.5\t0\t1\t1,234\t2\t1\n", "holds '1,234', but other numbers have a"),
+        (HEADER.replace("\n", ",yaw\n") + "0,0,0,1,1,2,1,left\n", "the column yaw holds 'left'"),
+        (HEADER + '0,0,0,1,"1,215.5",2,1\n', "without a thousands separator"),
         (HEADER + "4,0,0,987,1,2,1\n", "confidence is 987 at frame 4"),
         (HEADER + "0.5,0,0,1,1,2,1\n", "frame is 0.5"),
         (HEADER + ",0,0,1,1,2,1\n", "frame is empty"),

@@ -1,8 +1,9 @@
 """Reading rows of numbers from CSV, as programs and spreadsheets save it."""
 
 import csv
+import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,10 +15,14 @@ from facetrail.errors import FacetrailError
 from facetrail.tracks.table import Values
 
 _HEAD_LINES = 20  # room for a title and notes above the header
+_NOTE_LINES = 1000  # past these, a quotation mark is taken for a stray one
 _LONGEST_LINE = 1 << 20
 _THREAD_BYTES = 1 << 22
 _EMPTY = [*pyarrow.csv.ConvertOptions().null_values, " "]  # with NA, NaN and the like
 _ESCAPED_FORMULA = re.compile(r"^'(?='*[-=+@\t\r])")
+_NUMBER = r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*"
+# One of our own rows, whose numbers have three decimals or more, that stops inside its last number.
+_CUT_NUMBER = re.compile(rb"\d+,-?\d+\.\d{6},\d+(,(-?\d+\.\d{3,})?)+,(-|-?\d+(\.\d{0,2})?)")
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,33 @@ def read_head(path: Path) -> list[Line]:
 
 def read_numbers(path: Path, header: Line, wanted: Sequence[int], block_bytes: int) -> Iterator[Values]:
     """The wanted columns of the rows below `header`, in blocks. An empty cell is NaN, and an empty row is left out."""
+    for block, cut in _blocks(path, header, max(wanted) + 1, block_bytes):
+        if cut:
+            logging.getLogger("facetrail").warning("%s: its last row is cut off, and is left out: %r", path, cut)
+        for batch in _parse_numbers(block, header, wanted).to_batches():
+            values = to_matrix(batch)
+            yield values[~np.isnan(values).all(axis=1)] if np.isnan(values[:, 0]).any() else values
+
+
+def text_columns(path: Path, header: Line, among: Sequence[int], least_cells: int, block_bytes: int) -> set[int]:
+    """Those of these columns that hold anything but numbers, in any row."""
+    found: set[int] = set()
+    for block, _ in _blocks(path, header, least_cells, block_bytes):
+        try:
+            table = _parse(block, header, among, least_cells, pa.binary())
+        except pa.ArrowInvalid as error:
+            raise FacetrailError(_explain(error, header)) from error
+        for position, column in zip(among, table.columns, strict=True):
+            cells = (cell.decode(errors="replace") for cell in set(column.to_pylist()))
+            if any(cell.strip() not in _EMPTY and not re.fullmatch(_NUMBER, cell) for cell in cells):
+                found.add(position)
+        if len(found) == len(among):
+            break
+    return found
+
+
+def _blocks(path: Path, header: Line, least_cells: int, block_bytes: int) -> Iterator[tuple[bytes, str]]:
+    """Blocks of whole rows. With the last comes the start of a row that a full disk or a crash has cut off, if any."""
     try:
         "".join(header.cells).encode()
     except UnicodeEncodeError:
@@ -61,47 +93,68 @@ def read_numbers(path: Path, header: Line, wanted: Sequence[int], block_bytes: i
         file.seek(header.end)
         # Arrow's own streaming reader reads tens of blocks ahead, so its memory would grow with the file.
         while block := file.read(block_bytes) + file.readline():
-            try:
-                try:
-                    table = _parse(block, header, wanted)
-                except pa.ArrowInvalid:
-                    table = _parse(_padded(block, header), header, wanted)
-            except pa.ArrowInvalid as error:
-                raise FacetrailError(_explain(str(error), header)) from error
-            for batch in table.to_batches():
-                values = to_matrix(batch)
-                yield values[~np.isnan(values).all(axis=1)] if np.isnan(values[:, 0]).any() else values
+            if b'"' in block and block.count(b'"') % 2:  # a note in quotes goes on in the next line
+                for _, line in zip(range(_NOTE_LINES), file, strict=False):
+                    block += line
+                    if line.count(b'"') % 2:
+                        break
+            last = b"" if block.endswith(b"\n") else block[max(block.rfind(b"\n"), block.rfind(b"\r")) + 1 :]
+            short = last.count(header.delimiter.encode()) + 1 < least_cells and not last.count(b'"') % 2
+            if last and (short or _CUT_NUMBER.fullmatch(last)):
+                yield block.removesuffix(last) or b"\n", last[:20].decode(errors="replace").strip(" \t,;\x1a")
+            else:
+                yield block, ""
 
 
-def is_text(cells: Iterable[str]) -> bool:
-    """Whether these cells of one column hold words and no number."""
-    filled = {cell for cell in cells if cell not in _EMPTY}
-    return bool(filled) and not any(re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", cell) for cell in filled)
+def _parse_numbers(block: bytes, header: Line, wanted: Sequence[int]) -> pa.Table:
+    """With decimal points or with decimal commas, but never both: one of them would be grouping thousands."""
+    errors = []
+    for mark in ".,":
+        try:
+            return _parse(block, header, wanted, max(wanted) + 1, pa.float64(), mark)
+        except pa.ArrowInvalid as error:
+            errors.append(error)
+    # The attempt with the wrong mark stumbles over a sound number.
+    telling = min(errors, key=lambda error: bool(re.search(f"invalid value '{_NUMBER}'", str(error))))
+    raise FacetrailError(_explain(telling, header))
 
 
-def _parse(block: bytes, header: Line, wanted: Sequence[int]) -> pa.Table:
+def _parse(
+    block: bytes, header: Line, wanted: Sequence[int], least_cells: int, kind: pa.DataType, decimal_mark: str = "."
+) -> pa.Table:
     names = [str(position) for position in range(len(header.cells))]
-    return pyarrow.csv.read_csv(
-        pa.py_buffer(block),
+    options = (
         pyarrow.csv.ReadOptions(column_names=names, use_threads=len(block) > _THREAD_BYTES, block_size=_THREAD_BYTES),
-        pyarrow.csv.ParseOptions(delimiter=header.delimiter),
+        pyarrow.csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=b'"' in block),
         pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.float64()),
+            column_types=dict.fromkeys(names, kind),
             include_columns=[names[position] for position in wanted],
             null_values=_EMPTY,
-            decimal_point="," if header.delimiter != "," and b"," in block else ".",
+            decimal_point=decimal_mark,
         ),
     )
+    try:
+        return pyarrow.csv.read_csv(pa.py_buffer(block), *options)
+    except pa.ArrowInvalid as error:
+        if "columns, got" not in str(error):
+            raise
+        return pyarrow.csv.read_csv(pa.py_buffer(_padded(block, header, least_cells)), *options)
 
 
-def _padded(block: bytes, header: Line) -> bytes:
-    """Give their empty cells back to blank lines, and to frames without a face, from which spreadsheets drop them.
+def _padded(block: bytes, header: Line, least_cells: int) -> bytes:
+    """Give back the empty cells that spreadsheets drop: of a blank line, a frame without a face, or a row's notes.
 
     Any other short row is left to be refused, since there is no telling which cell it lost.
     """
     delimiter = header.delimiter.encode()
-    short = re.compile(rb"^ *(\d+(%b[\d.]*)?)?(?=\r?\n)" % delimiter, re.MULTILINE)
-    return short.sub(lambda row: row[0].strip() + delimiter * (len(header.cells) - 1 - row[0].count(delimiter)), block)
+    marks = b".,".replace(delimiter, b"")
+    faceless = re.compile(rb" *(\d+(%b[\d%b]*)?)?%b*" % (delimiter, marks, delimiter))
+    rows = block.splitlines()
+    for index, row in enumerate(rows):
+        cells = row.count(delimiter) + 1
+        if cells >= least_cells or faceless.fullmatch(row):
+            rows[index] = row.strip(b" ") + delimiter * (len(header.cells) - cells)
+    return b"\n".join([*rows, b""])
 
 
 def to_matrix(batch: pa.RecordBatch) -> Values:
@@ -110,10 +163,16 @@ def to_matrix(batch: pa.RecordBatch) -> Values:
     return np.asarray(batch.to_tensor(null_to_nan=True).to_numpy(), np.float64)
 
 
-def _explain(message: str, header: Line) -> str:
+def _explain(error: pa.ArrowInvalid, header: Line) -> str:
     """Arrow's message, with the column's name in place of its number, and without row numbers within a block."""
-    if found := re.search(r"column #(\d+).*invalid value ('.{0,40})", message):
-        return f"the column {header.cells[int(found[1])]} holds {found[2]}, which is not a number"
+    message = str(error)
+    if found := re.search(r"column #(\d+).*invalid value '(.{0,40})'?", message):
+        name, cell = header.cells[int(found[1])], found[2].removesuffix("'")
+        if re.fullmatch(_NUMBER, cell):
+            return f"the column {name} holds {cell!r}, but other numbers have a decimal point: use one mark throughout"
+        if re.fullmatch(r"-?\d{1,3}(\W\d{3})+[.,]\d+", cell):
+            return f"the column {name} holds {cell!r}: save its numbers without a thousands separator"
+        return f"the column {name} holds {cell!r}, which is not a number"
     if found := re.search(r"Expected (\d+) columns, got (\d+): (.{0,30})", message):
         return f"the row that starts {found[3]!r} has {found[2]} cells, but the header has {found[1]}"
     return message

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from facetrail.tracks.csv_in import Line, is_text, read_head, read_numbers
+from facetrail.model.scheme import face87
+from facetrail.model.scheme_json import OTHER_COLUMN
+from facetrail.tracks.csv_in import Line, read_numbers, text_columns
 from facetrail.tracks.record import Record
 from facetrail.tracks.stream import TableStream
 from facetrail.tracks.table import Columns, positions, warn_of_text
@@ -14,13 +16,19 @@ def find_header(head: list[Line]) -> list[Line]:
 
 def read(path: Path, header: list[Line], record: Record, block_bytes: int) -> TableStream:
     [line] = header
-    own = Columns(Columns.among(line.names).point_count).names
-    names = [lower if lower in own else name for name, lower in zip(line.cells, line.names, strict=True)]
-    rows = [row.cells for row in read_head(path) if row.end > line.end and len(row.cells) == len(names)]
-    notes = [name for name, *cells in zip(names, *rows, strict=True) if name not in own and is_text(cells)]
+    measures = {name.lower(): name for name in (record.scheme or face87()).measures}
+    ours = [at for at, name in enumerate(line.names) if OTHER_COLUMN.fullmatch(name) or name in measures]
+    names = list(line.cells)
+    for at in ours:  # in whatever letter case, unless that is all that tells two columns apart
+        if line.names.count(lower := line.names[at]) == 1:
+            names[at] = measures.get(lower, lower)
+    # People add columns of notes and dates, which may be empty for pages. A word in one of ours is an error.
+    added = [at for at, name in enumerate(names) if name and at not in ours]
+    notes = text_columns(path, line, added, ours[-1] + 1, block_bytes) if added else set()
     if notes:
-        warn_of_text(path, notes)
-    columns = Columns.among([name for name in names if name not in notes])
+        warn_of_text(path, [names[at] for at in sorted(notes)])
+    names = ["" if at in notes else name for at, name in enumerate(names)]
+    columns = Columns.among(names)
     return TableStream(columns, read_numbers(path, line, positions(columns.names, names), block_bytes), record)
 
 

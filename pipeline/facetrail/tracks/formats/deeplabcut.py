@@ -1,5 +1,6 @@
 """DeepLabCut's CSV of predictions: written as a file per id, read with one individual or several."""
 
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,6 +16,7 @@ from facetrail.tracks.stream import TableStream
 from facetrail.tracks.table import CONFIDENCE, FACE, FIRST_POINT, FRAME, POINT_DECIMALS, Columns, Values
 
 MAX_FRAMES = 50_000_000  # every id has a row for each, so one mistyped frame number could fill the disk
+SCENE = "single"  # the "individual" under which DeepLabCut keeps points that belong to no animal
 _COORDS = ("x", "y", "likelihood")
 _PADDING_ROWS = 512
 
@@ -36,7 +38,10 @@ def read(path: Path, header: list[Line], record: Record, block_bytes: int) -> Ta
     if len(position) != sum(key[2] in _COORDS for key in keys):
         raise FacetrailError("a body part is there twice")
     individuals = list(dict.fromkeys(key[0] for key in position))
-    parts = tuple(dict.fromkeys(key[1] for key in position))
+    if SCENE in individuals and len(individuals) > 1:
+        individuals.remove(SCENE)
+        logging.getLogger("facetrail").warning("%s: the points of %r belong to no one, and are left out", path, SCENE)
+    parts = tuple(dict.fromkeys(part for who, part, _ in position if who in individuals))
     try:
         wanted = [0, *(position[who, part, coord] for who in individuals for part in parts for coord in _COORDS)]
     except KeyError as error:
@@ -51,9 +56,12 @@ def read(path: Path, header: list[Line], record: Record, block_bytes: int) -> Ta
             values[:, FRAME] = numbers[:, 0].repeat(len(individuals))
             points = columns.points(values)
             points[:] = numbers[:, 1:].reshape(points.shape)
+            # DeepLabCut 3 fills in -1 for a point or an individual that it did not find.
+            x, y, likelihood = points.transpose(2, 0, 1)
+            points[(likelihood == -1) | ((x == -1) & (y == -1) & (likelihood <= 0))] = np.nan
             present = ~np.isnan(points[..., 0]).all(axis=1)
             points[~present] = np.nan
-            # Some networks score a little over 1, and -1 marks a point that was not found.
+            # Some networks score a little over 1, or under 0.
             points[..., 2] = np.where(np.abs(points[..., 2]) < 2, points[..., 2].clip(0, 1), points[..., 2])
             values[present, FACE] = first_id + np.flatnonzero(present) % len(individuals)
             values[present, CONFIDENCE] = np.nan_to_num(points[present, :, 2]).mean(axis=1)

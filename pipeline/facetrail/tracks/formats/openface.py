@@ -18,7 +18,13 @@ _POSE = ("pose_Rx", "pose_Ry", "pose_Rz")
 
 
 def find_header(head: list[Line]) -> list[Line]:
-    return [line for line in head if {"x_0", "timestamp", "success"} <= set(line.cells) and "c_0" not in line.cells][:1]
+    """A video's table has `timestamp` and `success`, and a photo's only `face` before its `confidence`."""
+    unlike_ours = (line for line in head if "x_0" in line.names and "c_0" not in line.names)
+    return [line for line in unlike_ours if {"timestamp", "success"} <= set(line.names) or _is_photo(line)][:1]
+
+
+def _is_photo(header: Line) -> bool:
+    return {"face", "confidence"} <= set(header.names) and "frame" not in header.names
 
 
 def _point_names(point_count: int) -> list[str]:
@@ -27,21 +33,30 @@ def _point_names(point_count: int) -> list[str]:
 
 def read(path: Path, header: list[Line], record: Record, block_bytes: int) -> TableStream:
     [line] = header
-    point_count = len(list(takewhile(lambda point: f"x_{point}" in line.cells, count())))
-    has_pose, has_ids = set(_POSE) <= set(line.cells), "face_id" in line.cells
-    names = ["frame", "timestamp", "confidence", "success", *_point_names(point_count)]
-    wanted = positions([*names, *_POSE * has_pose, *["face_id"] * has_ids], line.cells)
-    columns = Columns(point_count, _OUR_POSE * has_pose)
+    # Letter case tells the 3-D points, X_0, Y_0 and Z_0, from those in the picture. Otherwise it does not count.
+    names = [cell if cell[:2] in ("X_", "Y_") and "z_0" in line.names else cell.lower() for cell in line.cells]
+    point_count = max(1, len(list(takewhile(lambda point: f"x_{point}" in names, count()))))
+    pose = [name.lower() for name in _POSE] if all(name.lower() in names for name in _POSE) else []
+    # What a photo's table leaves out, and the id in a table of one face.
+    absent = {"frame": 1, "timestamp": 0, "success": 1} if _is_photo(line) else {}
+    face = "face" if _is_photo(line) else "face_id"
+    absent |= {} if face in names else {face: 0}
+    leading = [name for name in ("frame", "timestamp", face, "confidence", "success") if name not in absent]
+    wanted = positions([*leading, *pose, *_point_names(point_count)], names)
+    columns = Columns(point_count, _OUR_POSE if pose else ())
 
     def blocks() -> Iterator[Values]:
         for numbers in read_numbers(path, line, wanted, block_bytes):
-            frame, time, confidence, success = numbers[:, :4].T
+            first, angles, points = np.hsplit(numbers, [len(leading), len(leading) + len(pose)])
+            cells = {name: np.full(len(numbers), value) for name, value in absent.items()}
+            cells |= zip(leading, first.T, strict=True)
+            frame, success = cells["frame"], cells["success"]
             values = columns.blank(len(numbers))
-            values[:, FRAME], values[:, TIME], values[:, CONFIDENCE] = frame - 1, time, confidence
-            values[:, FACE] = numbers[:, -1] if has_ids else 0
-            columns.points(values)[..., :2] = numbers[:, 4 : len(names)].reshape(-1, 2, point_count).swapaxes(1, 2)
-            if has_pose:
-                values[:, columns.first_measure :] = _from_openface(numbers[:, len(names) : len(names) + 3])
+            values[:, FRAME], values[:, TIME] = frame - 1, cells["timestamp"]
+            values[:, FACE], values[:, CONFIDENCE] = cells[face], cells["confidence"]
+            columns.points(values)[..., :2] = points.reshape(-1, 2, point_count).swapaxes(1, 2)
+            if pose:
+                values[:, columns.first_measure :] = _from_openface(angles)
             values[success != 1, FACE:] = np.nan
             # With several faces, one may fail in a frame where another is found.
             yield values[(success == 1) | ~np.isin(frame, frame[success == 1])]

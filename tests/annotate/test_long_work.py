@@ -93,14 +93,27 @@ def test_training_passes_on_what_is_wrong_with_the_labels(portrait):
         train_project(portrait.project, silent)
 
 
+def test_training_says_what_the_model_finds_and_keeps_it_only_if_it_works(portrait):
+    portrait.accept()
+    project, annotation = portrait.project, portrait.page.annotation
+    assert "finds 1 of 1 face" in train_project(project, silent)
+    working = project.model_path.read_bytes()
+    elsewhere = AnnotatedFace.at(portrait.face.points / 4, Status.ACCEPTED)
+    project.write(replace(annotation, faces=(elsewhere,)))
+    with pytest.raises(FacetrailError, match="finds 0 of 1 face"):
+        train_project(project, silent)
+    assert project.model_path.read_bytes() == working
+
+
 def test_training_keeps_the_projects_names_for_points_that_look_like_ibugs(open_document, head, model, monkeypatch):
     scheme = Scheme("mine", tuple(map(str, range(68))))
     document = open_document(head, scheme=scheme)
     faces = (AnnotatedFace.at(model.shape.mean[:68] * 60 + (x, 100), Status.ACCEPTED) for x in (50, 150))
     document.project.write(replace(document.page.annotation, faces=tuple(faces)))
-    train = Mock()
+    train = Mock(side_effect=Cancelled)
     monkeypatch.setattr("facetrail_training.train.train", train)
-    _train(document.project)
+    with pytest.raises(Cancelled):
+        _train(document.project)
     assert train.call_args.args[0].scheme.points == scheme.points
 
 

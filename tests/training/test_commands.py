@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 from contextlib import nullcontext
 
@@ -73,6 +74,30 @@ def test_a_base_model_needs_no_example_of_every_point(folder, tmp_path):
 def test_an_option_that_adapting_would_ignore_is_refused(folder, tmp_path, capsys, option):
     assert run("train", folder / "test.json", "-o", tmp_path / "m.npz", "--base", folder / "new/kite.npz", option) == 1
     assert "cannot be chosen" in capsys.readouterr().err
+
+
+def test_labels_whose_flags_all_are_1_give_a_model_that_finds_its_faces(shared_data, tmp_path, capsys):
+    labels = shared_data.parent / "cases" / "labels" / "all_v1" / "labels.json"
+    assert run("train", labels, "-o", tmp_path / "m.npz", *QUICK) == 0
+    said = capsys.readouterr().err
+    assert "read as visible" in said
+    assert int(re.search(r"finds (\d+) of 30 face", said)[1]) >= 27
+
+
+def test_labels_that_are_swapped_against_the_base_are_refused(folder, tmp_path, capsys):
+    labels = kites(tmp_path)
+    write_labels(with_shapes(labels, labels.shapes[:, labels.scheme.mirror]), tmp_path / "swapped.json")
+    assert run("train", tmp_path / "swapped.json", "-o", tmp_path / "m.npz", "--base", folder / "new/kite.npz") == 1
+    assert "left and right" in capsys.readouterr().err
+
+
+def test_a_model_that_finds_nothing_is_not_handed_over(folder, tmp_path, capsys):
+    labels = kites(tmp_path, 4)
+    write_labels(with_shapes(labels, labels.shapes / 4), tmp_path / "astray.json")
+    base = "--base", folder / "new/kite.npz"
+    assert run("train", tmp_path / "astray.json", "-o", tmp_path / "m.npz", *base, *QUICK) == 1
+    assert "finds 0 of 4 face" in capsys.readouterr().err
+    assert not (tmp_path / "m.npz").exists()
 
 
 def test_an_interrupted_run_leaves_the_old_model(folder, tmp_path, monkeypatch):

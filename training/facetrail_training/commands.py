@@ -47,6 +47,7 @@ def train(
     from facetrail.align.model import load_model
     from facetrail_training.evaluation.evaluate import evaluate as evaluate_model
     from facetrail_training.evaluation.summary import print_table, summarise
+    from facetrail_training.evaluation.trial import try_model
     from facetrail_training.labels.checks import check_coverage, check_labels
     from facetrail_training.labels.complete_scheme import complete_scheme
     from facetrail_training.labels.naming import load_scheme
@@ -64,7 +65,7 @@ def train(
     base_model = load_model(base) if base else None
     wanted = base_model.scheme if base_model else load_scheme(scheme) if scheme else None
     with showing_warnings():
-        labels = check_labels(read_labels(paths, wanted), source)
+        labels = check_labels(read_labels(paths, wanted), source, base_model.shape.mean if base_model else None)
     labels, held_back = (labels, None) if validate is None else split(labels, validate, seed)
     if not base_model:
         check_coverage(labels, source)
@@ -73,6 +74,10 @@ def train(
 
     with showing_progress() as progress:
         model = train_model(labels, settings, base=base_model, progress=progress)
+        trial = try_model(model, labels, progress)
+    if not trial.passed:
+        raise FacetrailError(f"{output} is not written, since the model does not work. {trial}")
+    say(str(trial))
     model.save(output)
     say(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB) in {time.monotonic() - began:.0f} s")
     if held_back:
@@ -112,7 +117,7 @@ def evaluate(
         _prepare_output(report, ".html", ".htm")
     loaded, source = load_model(model), _name(paths)
     with showing_warnings():
-        labels = check_labels(read_labels(paths, loaded.scheme), source)
+        labels = check_labels(read_labels(paths, loaded.scheme), source, loaded.shape.mean)
     with showing_progress() as progress:
         evaluation = evaluate_model(loaded, labels, start, seed=seed, min_face=min_face, progress=progress)
     summary = summarise(evaluation)

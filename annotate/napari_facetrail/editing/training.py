@@ -1,6 +1,7 @@
 """Training a project's model in a process of its own, so that labelling stays smooth and cancelling is immediate."""
 
 import json
+import logging.handlers
 import os
 import subprocess
 import sys
@@ -15,8 +16,8 @@ from napari_facetrail.editing.progress import Progress
 POLL_SECONDS = 0.1
 
 
-def train_project(project: Project, progress: Progress) -> None:
-    """Write the project's model, or leave the one that it has."""
+def train_project(project: Project, progress: Progress) -> str:
+    """Write the project's model and return what training found, or leave the one that it has."""
     # -P, or a file in the user's current folder could stand in for a module.
     command = [sys.executable, "-P", "-m", __name__, str(project.folder)]
     latest: dict = {"progress": ["Starting", 0, 0]}
@@ -39,14 +40,18 @@ def train_project(project: Project, progress: Progress) -> None:
             process.kill()
     if process.returncode:
         raise FacetrailError(latest.get("error", f"Training ended with status {process.returncode}; see the terminal."))
+    return latest["findings"]
 
 
 def _train(project: Project) -> None:
+    from facetrail_training.evaluation.trial import try_model
     from facetrail_training.labels.checks import check_coverage, check_labels
     from facetrail_training.labels.complete_scheme import complete_scheme
     from facetrail_training.labels.read import read_labels
     from facetrail_training.train import train
 
+    warnings = logging.handlers.BufferingHandler(sys.maxsize)
+    logging.getLogger("facetrail_training").addHandler(warnings)
     _report(progress=["Reading labels", 0, 0])
     # Always from the shipped model, never the last one: a label that was withdrawn must leave no trace.
     base = shipped_model_for(project.scheme)
@@ -54,6 +59,10 @@ def _train(project: Project) -> None:
     if base is None:
         check_coverage(labels, str(project.folder))
     model = train(complete_scheme(labels), base=base, progress=lambda *state: _report(progress=state))
+    trial = try_model(model, labels, lambda *state: _report(progress=state))
+    if not trial.passed:
+        raise FacetrailError(f"{project.model_path} is not written, since the model does not work. {trial}")
+    _report(findings="\n".join([str(trial), *(record.getMessage() for record in warnings.buffer)]))
     model.save(project.model_path)
 
 

@@ -68,11 +68,11 @@ def train(bench: Workbench) -> None:
     if not document.catalogue.counts().keys() & {State.DONE, State.STARTED}:
         raise FacetrailError("Only accepted faces train, and there are none yet.")
 
-    def use(_: None) -> None:
+    def use(findings: str) -> None:
         document.reload_model()
         if document.model_problem:
             raise FacetrailError(document.model_problem)
-        bench.say(f"Trained {document.project.model_path}. It now fits the pictures that are left.")
+        bench.say(f"Trained {document.project.model_path}. It now fits the pictures that are left.\n{findings}")
 
     bench.in_background("Training", partial(train_project, document.project), use)
 

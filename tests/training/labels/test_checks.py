@@ -6,6 +6,7 @@ import PIL.Image
 import pytest
 
 from facetrail.errors import FacetrailError
+from facetrail.model.scheme import Scheme
 from facetrail.video.photo import read_photo
 from facetrail_training.labels.checks import check_coverage, check_labels
 from facetrail_training.labels.coco import write_coco
@@ -14,7 +15,7 @@ from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, La
 from facetrail_training.labels.orientation import read_header
 from facetrail_training.labels.read import read_labels
 from facetrail_training.labels.split import split
-from tests.training.labels.made_up import SCHEME, kites, with_shapes
+from tests.training.labels.made_up import KITE, SCHEME, kites, with_shapes
 
 TRANSPOSE = PIL.Image.Transpose
 STORING = {  # what undoes each EXIF orientation
@@ -116,14 +117,66 @@ def test_labels_at_another_scale_are_refused(tmp_path, scale, cause):
         check_labels(with_shapes(labels, labels.shapes * scale), "a.json")
 
 
-def test_swapped_sides_draw_a_warning_and_sound_labels_none(tmp_path, caplog):
-    labels = kites(tmp_path, 12)
-    check_labels(labels, "a.json")
-    assert not caplog.text
+def swapping(labels, which, scheme=None):
     shapes = labels.shapes
-    shapes[7] = shapes[7, SCHEME.mirror]
+    shapes[which] = shapes[which][:, labels.scheme.mirror]
+    return with_shapes(labels, shapes, scheme)
+
+
+@pytest.mark.parametrize("scheme", [SCHEME, replace(SCHEME, mirror=())], ids=["pairs", "names alone"])
+@pytest.mark.parametrize("which", [[], [0], [7], [0, 1]])
+def test_a_few_swapped_faces_are_named_and_left_out_wherever_they_stand(tmp_path, caplog, which, scheme):
+    checked = check_labels(swapping(kites(tmp_path, 12), which, scheme), "a.json")
+    assert [index for index, picture in enumerate(checked.pictures) if not picture.faces] == which
+    names = ", ".join(f"kite{index:02}.png" for index in which)
+    finding = f"a.json: {len(which)} of 12 face(s) have left and right swapped, in {names}; they are left out"
+    assert caplog.messages == [finding] * bool(which)
+
+
+def test_half_the_faces_swapped_are_refused_and_so_are_all_against_a_model(tmp_path):
+    labels = kites(tmp_path, 12)
+    with pytest.raises(FacetrailError, match=r"6 of 12 face.* left and right"):
+        check_labels(swapping(labels, slice(0, 12, 2)), "a.json")
+    with pytest.raises(FacetrailError, match=r"12 of 12 face.* left and right"):
+        check_labels(swapping(labels, slice(None)), "a.json", KITE)
+
+
+def test_the_mirror_image_of_a_shape_without_sides_is_named_and_kept(tmp_path, caplog):
+    labels = swapping(kites(tmp_path, 12), [0], Scheme("wing", tuple("abcde")))
+    assert len(check_labels(labels, "a.json").faces) == 12
+    assert "kite00.png, or are mirror images" in caplog.text
+
+
+def test_points_out_of_order_are_named_even_on_the_first_face(tmp_path, caplog):
+    labels = kites(tmp_path, 12)
+    shapes = labels.shapes
+    shapes[0] = shapes[0, [2, 1, 4, 3, 0]]
     check_labels(with_shapes(labels, shapes), "a.json")
-    assert "left and right, in kite07.png\n" in caplog.text
+    assert "in kite00.png" in caplog.text
+
+
+@pytest.mark.parametrize("part", [slice(None), slice(36, 48)], ids=["all points", "the eyes"])
+def test_swapped_ibug_faces_need_no_model_to_be_refused(tmp_path, model, part):
+    points = model.shape.mean * 60 + 60
+    points[part] = points[list(model.scheme.mirror[part])]
+    with pytest.raises(FacetrailError, match="left and right swapped"):
+        check_labels(with_shapes(kites(tmp_path), [points] * 3, model.scheme), "a.json")
+
+
+@pytest.mark.parametrize("name", ["cfp-train", "cfp-test", "aflw-train", "wild-train"])
+def test_profiles_pass_the_checks_and_keep_their_hidden_points(shared_data, caplog, name):
+    labels = read_labels([shared_data / "faces" / f"{name}.json"])
+    checked = check_labels(labels, name)
+    assert "left and right" not in caplog.text
+    assert any(face.hidden.any() for face in checked.faces) == name.endswith("train")
+
+
+def test_swapped_faces_from_the_field_are_caught(shared_data, caplog):
+    cases = shared_data.parent / "cases" / "labels"
+    assert len(check_labels(read_labels([cases / "first_face_swapped.json"]), "first").faces) == 19
+    assert "swapped, in helen_100032540_1.jpg;" in caplog.text
+    with pytest.raises(FacetrailError, match=r"20 of 20 face.* left and right"):
+        check_labels(read_labels([cases / "all_swapped.json"]), "all")
 
 
 def test_a_face_with_two_points_is_left_out_and_its_picture_is_no_background(tmp_path):

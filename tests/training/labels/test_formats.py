@@ -1,6 +1,7 @@
 import json
 import shutil
 import tempfile
+import unicodedata
 from dataclasses import replace
 from pathlib import Path
 
@@ -243,6 +244,28 @@ def test_dlib_parts_are_read_in_numeric_order_and_bare_boxes_are_ignored(folder)
     assert labels.pictures[0].ignore == ((1, 2, 3, 4),) * 2
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+@pytest.mark.parametrize("name", ["José.png", "A&B.png", "O'Brien & José.png"])
+def test_imglabs_file_names_are_read_as_it_writes_them(folder, name, encoding):
+    shutil.copy(folder / "sub" / "a.png", folder / unicodedata.normalize("NFD", name))
+    text = (
+        "<?xml version='1.0' encoding='ISO-8859-1'?>\n<dataset><name>R&D</name><images>\n"
+        f"<image file='{name}' width='160' height='120'>\n"
+        "<box><part name='0' x='1' y='2'/></box></image></images></dataset>"
+    )
+    (folder / "a.xml").write_text(text, encoding)
+    labels = read_labels([folder / "a.xml"])
+    assert (labels.scheme.name, labels.shapes.tolist()) == ("R&D", [[[1, 2]]])
+    assert unicodedata.normalize("NFC", labels.pictures[0].path.name) == name
+
+
+def test_label_files_from_the_field_are_read(shared_data):
+    cases = shared_data.parent / "cases" / "labels"
+    assert read_labels([cases / "imglab_utf8" / "set.xml"]).pictures[0].path.name == "José.png"
+    assert read_labels([cases / "imglab_ampersand" / "set.xml"]).pictures[0].path.name == "A&B.png"
+    assert (5, 10, 40, 60) in read_labels([cases / "labelstudio_order" / "result.json"]).pictures[0].ignore
+
+
 def coco(**changes):
     document = {
         "images": [{"id": 7, "file_name": "sub/a.png"}],
@@ -257,6 +280,27 @@ def test_coco_needs_no_boxes_and_its_skeleton_becomes_curves(folder):
     labels = read_text(folder / "annotations" / "a.json", "\ufeff" + coco())
     assert list(labels.scheme.curves.values()) == [(0, 1, 2)]
     assert (labels.faces[0].labelled.tolist(), labels.faces[0].hidden.tolist()) == ([1, 1, 0], [0, 1, 0])
+
+
+@pytest.mark.parametrize(("ones", "others", "hidden"), [(1, 0, 0), (5, 5, 5), (1, 5, 2 + 5)])
+def test_faces_whose_flags_all_are_1_are_visible_unless_they_are_rare(folder, caplog, ones, others, hidden):
+    flags = [1] * ones + [2] * others
+    annotations = [{"image_id": 7, "keypoints": [1, 2, flag, 3, 4, 1, 0, 0, 0]} for flag in flags]
+    labels = read_text(folder / "a.json", coco(annotations=annotations))
+    assert sum(face.hidden.sum() for face in labels.faces) == hidden
+    assert ("read as visible" in caplog.text) == (hidden == others)
+
+
+def test_our_own_coco_keeps_a_face_that_is_hidden_whole(plain, tmp_path):
+    face = LabelledFace(plain.shapes[0], np.ones(5, bool))
+    write_labels(Labels(SCHEME, (replace(plain.pictures[0], faces=(face,)),)), tmp_path / "a.json")
+    assert read_labels([tmp_path / "a.json"]).faces[0].hidden.all()
+
+
+def test_a_box_of_another_category_is_a_region_to_ignore(folder):
+    box = {"image_id": 7, "category_id": 0, "bbox": [1, 2, 3, 4]}
+    [picture] = read_text(folder / "a.json", coco(annotations=[box])).pictures
+    assert (picture.ignore, picture.exhaustive) == (((1, 2, 3, 4),), False)
 
 
 def test_a_coco_picture_without_annotations_is_not_taken_for_background(folder):

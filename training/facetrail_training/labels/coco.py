@@ -1,6 +1,7 @@
 """COCO keypoints."""
 
 import json
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
@@ -16,6 +17,8 @@ from facetrail.model.scheme import Indices, Scheme
 from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels
 from facetrail_training.labels.locate import locate_pictures, picture_name
 from facetrail_training.labels.naming import numbered, scheme_named
+
+log = logging.getLogger(__name__)
 
 UNLABELLED, HIDDEN, VISIBLE = 0, 1, 2
 SCHEME_KEY = "facetrail_scheme"  # our addition to the category, which other tools pass over
@@ -46,11 +49,15 @@ def _labels(document: Entry, path: Path) -> Labels:
         if key not in images:
             raise FacetrailError(f"{path}: an annotation belongs to image {key}, which is not listed")
         face = _face(annotation, len(scheme), f"{path}: {images[key]['file_name']}")
-        if face and not int(annotation.get("iscrowd") or 0):
+        if face and not int(annotation.get("iscrowd") or annotation.get("ignore") or 0):
             faces[key].append(face)
-        elif annotation.get("bbox") and _is_of(annotation, category):
+        elif annotation.get("bbox"):  # of any category: Label Studio keeps a face's box in another than its points
             x, y, width, height = map(float, annotation["bbox"])
             ignore[key].append((x, y, width, height))
+    if SCHEME_KEY not in category:
+        _read_ones_as_visible([face for each in faces.values() for face in each], path)
+    # A picture with nothing of this category may just be waiting for its labels.
+    begun = {str(each["image_id"]) for each in document["annotations"] if _is_of(each, category)}
 
     paths = locate_pictures(path, [image["file_name"] for image in images.values()])
     pictures = [
@@ -58,13 +65,24 @@ def _labels(document: Entry, path: Path) -> Labels:
             picture,
             tuple(faces[key]),
             tuple(ignore[key]),
-            # A picture without annotations may just be waiting for them.
-            exhaustive=bool(image.get("exhaustive", faces[key] or ignore[key])),
+            exhaustive=bool(image.get("exhaustive", faces[key] or (key in begun and ignore[key]))),
             size=(int(image["width"]), int(image["height"])) if image.get("width") and image.get("height") else None,
         )
         for (key, image), picture in zip(images.items(), paths, strict=True)
     ]
     return Labels(scheme, tuple(pictures))
+
+
+def _read_ones_as_visible(faces: list[LabelledFace], path: Path) -> None:
+    """mmpose and others flag every point 1, to mean labelled. A face that is truly covered whole is a rare one."""
+    covered = [face for face in faces if face.is_covered]
+    if covered and (len(covered) == len(faces) or len(covered) > max(2, len(faces) / 10)):
+        for face in covered:
+            face.hidden[:] = False
+        log.warning(
+            f"{path}: {len(covered)} of {len(faces)} face(s) have the flag 1 on every labelled point; "
+            "for them it is read as visible, as mmpose means it, and not as COCO's hidden"
+        )
 
 
 def _is_of(annotation: Entry, category: Entry) -> bool:

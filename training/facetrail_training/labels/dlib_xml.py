@@ -2,6 +2,8 @@
 
 import json
 import logging
+import re
+from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
@@ -21,15 +23,29 @@ log = logging.getLogger(__name__)
 
 SCHEME_MARK = "facetrail scheme: "  # in the data set's comment, which imglab keeps
 BOX_FIELDS = ("left", "top", "width", "height")
+BARE_AMPERSAND = re.compile(rb"&(?!(amp|lt|gt|quot|apos|#\d+|#x\w+);)")
+IMGLAB_FILE = re.compile(rb"(?<=<image file=').*?(?='( \w+='\d*')*\s*/?>)")
 
 
 def read_dlib_xml(path: Path) -> Labels:
     try:
-        return _labels(ElementTree.fromstring(path.read_bytes().strip()), path)
+        return _labels(_parse(path.read_bytes().strip()), path)
     except KeyError as error:
         raise FacetrailError(f"{path}: not dlib XML: an element lacks its {error}") from error
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise FacetrailError(f"{path}: not dlib XML: {error}") from error
+
+
+def _parse(content: bytes) -> Element:
+    """imglab copies names into its file as they are: unescaped, and in UTF-8 though it declares Latin-1."""
+    with suppress(UnicodeDecodeError):
+        content = re.sub(r"^\ufeff?<\?xml [^>]*>", "", content.decode()).encode()
+    try:
+        return ElementTree.fromstring(content)
+    except ElementTree.ParseError:
+        content = BARE_AMPERSAND.sub(b"&amp;", content)
+        content = IMGLAB_FILE.sub(lambda name: name[0].replace(b"<", b"&lt;").replace(b"'", b"&apos;"), content)
+        return ElementTree.fromstring(content)
 
 
 def _labels(dataset: Element, path: Path) -> Labels:

@@ -25,6 +25,10 @@ class LabelledFace:
     def labelled(self) -> NDArray[np.bool_]:
         return ~np.isnan(self.points[:, 0])
 
+    @property
+    def is_covered(self) -> bool:
+        return bool(self.hidden[self.labelled].all())
+
 
 @dataclass(frozen=True, eq=False)
 class LabelledPicture:

@@ -1,6 +1,7 @@
 """Picture names in label files, which are often written on another computer or from another folder."""
 
 import os
+import unicodedata
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path, PureWindowsPath
@@ -29,11 +30,11 @@ def locate_pictures(source: Path, names: Sequence[str]) -> list[Path]:
 
     @cache
     def listing(parent: Path) -> dict[str, Path]:
-        return {path.name.casefold(): path for path in parent.iterdir()} if os.path.isdir(parent) else {}  # noqa: PTH112
+        return {_folded(path.name): path for path in parent.iterdir()} if os.path.isdir(parent) else {}  # noqa: PTH112
 
     def find(path: Path) -> Path | None:
         # os.path answers False, where pathlib raises, for a name that is too long.
-        return path if os.path.isfile(path) else listing(path.parent).get(path.name.casefold())  # noqa: PTH113
+        return path if os.path.isfile(path) else listing(path.parent).get(_folded(path.name))  # noqa: PTH113
 
     best: list[Path] = []
     most = -1
@@ -46,6 +47,11 @@ def locate_pictures(source: Path, names: Sequence[str]) -> list[Path]:
         if count == len(names):
             break
     return [path.parent.resolve() / path.name if ".." in path.parts else path for path in best]
+
+
+def _folded(name: str) -> str:
+    """Windows ignores letter case, and macOS also whether an accent is a character of its own."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def picture_name(picture: Path, folder: Path) -> str:

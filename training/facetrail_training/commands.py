@@ -49,8 +49,7 @@ def train(
     from facetrail_training.evaluation.summary import print_table, summarise
     from facetrail_training.evaluation.trial import try_model
     from facetrail_training.labels.checks import check_coverage, check_labels
-    from facetrail_training.labels.complete_scheme import complete_scheme
-    from facetrail_training.labels.naming import load_scheme
+    from facetrail_training.labels.complete_scheme import complete_scheme, load_scheme
     from facetrail_training.labels.read import read_labels
     from facetrail_training.labels.split import split
     from facetrail_training.settings import Settings

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from facetrail.errors import FacetrailError
 from facetrail.video.reader import MEDIA_SUFFIXES, Video
-from facetrail_training.labels.folders import files_under
-from facetrail_training.labels.project import Project, digest_of, make_key
+from facetrail_training.labels.project import Project, digest_of, files_under, make_key
 from napari_facetrail.editing.progress import Progress
 
 

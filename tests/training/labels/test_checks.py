@@ -12,7 +12,7 @@ from facetrail_training.labels.checks import check_coverage, check_labels
 from facetrail_training.labels.coco import write_coco
 from facetrail_training.labels.convert import write_labels
 from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels
-from facetrail_training.labels.orientation import read_header
+from facetrail_training.labels.pictures import read_header
 from facetrail_training.labels.read import read_labels
 from facetrail_training.labels.split import split
 from tests.training.labels.made_up import KITE, SCHEME, kites, with_shapes

@@ -5,9 +5,8 @@ import pytest
 
 from facetrail.errors import FacetrailError
 from facetrail.model.scheme import Scheme, TrainingHints, face87
-from facetrail_training.labels.complete_scheme import complete_scheme
+from facetrail_training.labels.complete_scheme import complete_scheme, face68, numbered
 from facetrail_training.labels.convert import write_labels
-from facetrail_training.labels.naming import face68, numbered
 from facetrail_training.labels.read import read_labels
 from tests.training.labels.made_up import SCHEME, kites, with_shapes
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from facetrail.model.face import Box, Points, box_around
 from facetrail.model.scheme import Scheme
-from facetrail_training.labels.naming import IBUG_POINTS, starts_with_ibug
+from facetrail_training.labels.complete_scheme import IBUG_POINTS, starts_with_ibug
 
 FAILURE = 10.0  # percent; also where the area under the error curve ends
 SHIFT, RESIZE = 0.04, 0.05  # of a rough box: one sigma, as a share of its side

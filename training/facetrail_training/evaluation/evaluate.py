@@ -23,8 +23,8 @@ from facetrail_training.evaluation.errors import (
     rough_box,
     scored_points,
 )
+from facetrail_training.labels.complete_scheme import conform
 from facetrail_training.labels.labelled import LabelledPicture, Labels
-from facetrail_training.labels.naming import conform
 from facetrail_training.work import Progress, Work
 
 Start = Literal["box", "anchors", "detector"]

@@ -14,9 +14,8 @@ from facetrail.errors import FacetrailError
 from facetrail.model.face import Points, box_around
 from facetrail.model.scheme import Indices, Scheme, face87
 from facetrail.model.shape import align_to, transform
-from facetrail_training.labels.complete_scheme import mean_shape
+from facetrail_training.labels.complete_scheme import IBUG_POINTS, mean_shape, starts_with_ibug
 from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels
-from facetrail_training.labels.naming import IBUG_POINTS, starts_with_ibug
 
 log = logging.getLogger(__name__)
 

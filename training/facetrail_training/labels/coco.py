@@ -14,9 +14,9 @@ from facetrail.atomic import replacing
 from facetrail.errors import FacetrailError
 from facetrail.model.face import Box
 from facetrail.model.scheme import Indices, Scheme
-from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels
-from facetrail_training.labels.locate import locate_pictures, picture_name
-from facetrail_training.labels.naming import numbered, scheme_named
+from facetrail_training.labels.complete_scheme import numbered, scheme_named
+from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels, bounding_box
+from facetrail_training.labels.pictures import locate_pictures, picture_name
 
 log = logging.getLogger(__name__)
 
@@ -167,9 +167,8 @@ def write_coco(labels: Labels, path: Path) -> None:
 def _face_entry(face: LabelledFace) -> Entry:
     states = np.where(face.labelled, np.where(face.hidden, HIDDEN, VISIBLE), UNLABELLED).tolist()
     points = np.nan_to_num(face.points).tolist()
-    (left, top), (right, bottom) = np.fmin.reduce(face.points).tolist(), np.fmax.reduce(face.points).tolist()
     keypoints = [value for point, state in zip(points, states, strict=True) for value in (*point, state)]
-    return _entry((left, top, round(right - left, 3), round(bottom - top, 3)), keypoints, crowd=False)
+    return _entry(bounding_box(face.points), keypoints, crowd=False)
 
 
 def _entry(box: Box, keypoints: Sequence[float], crowd: bool) -> Entry:

@@ -6,17 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from facetrail.errors import FacetrailError
+from facetrail.errors import FacetrailError, reporting
 from facetrail.model.scheme import Scheme
 from facetrail_training.labels.coco import write_coco
-from facetrail_training.labels.copies import copy_pictures
+from facetrail_training.labels.complete_scheme import scheme_named
 from facetrail_training.labels.deeplabcut import is_deeplabcut_labels, project_root, write_deeplabcut
 from facetrail_training.labels.dlib_xml import write_dlib_xml
-from facetrail_training.labels.folders import has_content
 from facetrail_training.labels.labelled import Labels
-from facetrail_training.labels.naming import scheme_named
-from facetrail_training.labels.orientation import read_header
-from facetrail_training.labels.project import Project, is_project, write_project
+from facetrail_training.labels.pictures import copy_pictures, read_header
+from facetrail_training.labels.project import Project, has_content, is_project, write_project
 from facetrail_training.labels.pts import write_pts
 from facetrail_training.labels.read import READERS, read_labels
 
@@ -91,10 +89,8 @@ ALIASES = {"ibug": "pts", "dlc": "deeplabcut", "json": "coco", "xml": "dlib", "c
 def is_labels(path: Path) -> bool:
     """Whether `path` is meant as labels, and not as tracks."""
     if path.suffix.lower() in (".csv", ".tsv", ".txt") and path.is_file():
-        try:
+        with reporting(path, "read"):
             return is_deeplabcut_labels(path)
-        except OSError as error:
-            raise FacetrailError(f"{path}: cannot be read: {error.strerror}") from error
     return path.is_dir() or path.suffix.lower() in (".json", ".xml", ".pts", ".yaml")
 
 
@@ -119,13 +115,11 @@ def write_labels(labels: Labels, destination: Path, to: str | None = None) -> li
     """
     form = _choose_format(destination, to)
     notes = [f"{form.title} {note}" for loss in form.losses if (note := loss(labels))]
-    try:
+    with reporting(destination, "written"):
         destination.parent.mkdir(parents=True, exist_ok=True)
         if form.suffix:
             labels = _with_copies(labels, destination, notes)
         form.write(labels, destination)
-    except OSError as error:
-        raise FacetrailError(f"{destination}: cannot be written: {error.strerror or error}") from error
     return notes
 
 

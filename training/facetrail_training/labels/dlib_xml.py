@@ -14,9 +14,9 @@ from facetrail.atomic import replacing
 from facetrail.errors import FacetrailError
 from facetrail.model.face import Box, box_around
 from facetrail.model.scheme import Scheme
+from facetrail_training.labels.complete_scheme import scheme_named
 from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels
-from facetrail_training.labels.locate import locate_pictures, picture_name
-from facetrail_training.labels.naming import scheme_named
+from facetrail_training.labels.pictures import locate_pictures, picture_name
 from facetrail_training.labels.project import natural_order
 
 log = logging.getLogger(__name__)

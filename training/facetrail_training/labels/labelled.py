@@ -52,3 +52,9 @@ class Labels:
     def shapes(self) -> NDArray[np.float64]:
         """Every face's points, (faces, n, 2)."""
         return np.array([face.points for face in self.faces], float).reshape(-1, len(self.scheme), 2)
+
+
+def bounding_box(points: Points) -> Box:
+    low, high = np.fmin.reduce(points), np.fmax.reduce(points)
+    (x, y), (width, height) = low.tolist(), (high - low).round(6).tolist()
+    return x, y, width, height

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import re
-import shutil
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,16 +13,15 @@ from enum import StrEnum
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from facetrail.atomic import replacing
-from facetrail.errors import FacetrailError
+from facetrail.errors import FacetrailError, reporting
 from facetrail.model.face import Box, Image, Points
 from facetrail.model.scheme import Scheme, read_scheme
-from facetrail_training.labels.folders import filling, has_content
-from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels
+from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels, bounding_box
+from facetrail_training.labels.pictures import encode_png
 
 VERSION = 1
 DECIMALS = 3
@@ -107,7 +106,7 @@ class Project:
 
     @classmethod
     def create(cls, folder: Path, scheme: Scheme) -> Project:
-        with _reporting(folder):
+        with reporting(folder, "written"):
             _require_empty(folder)
             folder.mkdir(parents=True, exist_ok=True)
             with (folder / GITIGNORE).open("a") as file:
@@ -131,14 +130,14 @@ class Project:
     def write(self, annotation: Annotation, pixels: Image | None = None) -> None:
         """`pixels`, RGB, are stored first if the project lacks the picture: no annotation is ever without it."""
         picture, removed = self.picture_path(annotation), self.folder / "removed" / annotation.picture
-        with _reporting(self.folder):
+        with reporting(self.folder, "written"):
             for part in ("pictures", "labels"):  # git does not keep empty folders
                 (self.folder / part).mkdir(exist_ok=True)
             if not picture.exists() and removed.exists():
                 removed.replace(picture)
             if not picture.exists() and pixels is not None:
                 with replacing(picture) as partial:
-                    partial.write_bytes(cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes())
+                    partial.write_bytes(encode_png(pixels))
         with self._writing:
             write_annotation(self._annotation_path(annotation.key), annotation, self.scheme)
 
@@ -152,7 +151,7 @@ class Project:
 
     def remove(self, annotation: Annotation) -> None:
         """Move a picture and its annotation to `removed/`, from where `write` takes the picture back."""
-        with _reporting(self.folder):
+        with reporting(self.folder, "written"):
             (self.folder / "removed").mkdir(exist_ok=True)
             for path in (self._annotation_path(annotation.key), self.picture_path(annotation)):
                 if path.exists():
@@ -160,7 +159,7 @@ class Project:
 
     def copy_photo(self, path: Path) -> Annotation:
         """Copy a photo in, byte for byte, and return a blank annotation for it, which is not yet written."""
-        with _reporting(path):
+        with reporting(path, "read"):
             content = path.read_bytes()
         annotation = Annotation(make_key(path.stem, content) + (path.suffix.lower() or ".png"), path.name)
         picture = self.picture_path(annotation)
@@ -215,7 +214,7 @@ def digest_of(key: str) -> str:
 
 def video_key(path: Path) -> str:
     """From the file's size and both its ends, since hours of footage take too long to hash."""
-    with _reporting(path), path.open("rb") as file:
+    with reporting(path, "read"), path.open("rb") as file:
         head, size = file.read(VIDEO_SAMPLE_BYTES), file.seek(0, os.SEEK_END)
         file.seek(max(0, size - VIDEO_SAMPLE_BYTES))
         return make_key(path.stem, head + file.read() + str(size).encode())
@@ -234,9 +233,8 @@ def natural_order(key: str) -> list[str | int]:
 def read_versioned(path: Path) -> dict[str, Any]:
     """The fields of one of a project's JSON files."""
     try:
-        fields = json.loads(path.read_bytes())
-    except OSError as error:
-        raise FacetrailError(f"{path}: cannot be read: {error.strerror}") from error
+        with reporting(path, "read"):
+            fields = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise FacetrailError(f"{path}: is damaged, or has a merge conflict: {error}") from error
     if not isinstance(fields, dict) or not isinstance(fields.get("version"), int):
@@ -327,7 +325,9 @@ def read_project(path: Path) -> Labels:
         if annotation.faces is None:
             continue
         accepted = tuple(LabelledFace(face.points, face.hidden) for face in annotation.faces if face.accepted)
-        others = tuple(_region(face.points) for face in annotation.faces if not face.accepted and face.placed.any())
+        others = tuple(
+            bounding_box(face.points) for face in annotation.faces if not face.accepted and face.placed.any()
+        )
         if accepted or not annotation.faces:
             ignore = annotation.ignore + others
             pictures.append(LabelledPicture(project.picture_path(annotation), accepted, ignore, annotation.exhaustive))
@@ -336,11 +336,11 @@ def read_project(path: Path) -> Labels:
 
 def write_project(labels: Labels, path: Path) -> None:
     """Make a new project, whole or not at all, in which every face of `labels` is accepted."""
-    with _reporting(path):
+    with reporting(path, "written"):
         _require_empty(path)
         with filling(path) as partial:
             if (path / GITIGNORE).is_file():  # our lines are added to the user's own
-                shutil.copyfile(path / GITIGNORE, partial / GITIGNORE)
+                (path / GITIGNORE).copy_into(partial)
             project = Project.create(partial, labels.scheme)
             for picture in labels.pictures:
                 _import_picture(project, picture)
@@ -367,20 +367,31 @@ def _import_picture(project: Project, picture: LabelledPicture) -> None:
     )
 
 
-def _region(points: Points) -> Box:
-    low, high = np.fmin.reduce(points), np.fmax.reduce(points)
-    (x, y), (width, height) = low.tolist(), (high - low).tolist()
-    return x, y, width, height
-
-
 def _require_empty(folder: Path) -> None:
     if has_content(folder):
         raise FacetrailError(f"{folder}: is not empty; a new project needs a new or empty folder")
 
 
+def files_under(folder: Path, *suffixes: str) -> list[Path]:
+    """At any depth, in order. Hidden files, such as those in `.git` or the `._NAME` of macOS, count for nothing."""
+    found = (path for path in folder.rglob("*") if path.suffix.lower() in suffixes and path.is_file())
+    return sorted(path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+
+
+def has_content(folder: Path) -> bool:
+    return folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir())
+
+
 @contextmanager
-def _reporting(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise FacetrailError(f"{path}: {error.strerror or error}") from error
+def filling(folder: Path) -> Iterator[Path]:
+    """Yield an empty folder whose content goes to `folder` only if the block succeeds: half would pass for all."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(".partial", ".", folder if folder.exists() else folder.parent) as hidden:
+        partial = Path(hidden, "labels")  # the temporary folder itself is closed to other users
+        partial.mkdir()
+        yield partial
+        if folder.exists():
+            for path in list(partial.iterdir()):
+                path.replace(folder / path.name)
+        else:
+            partial.rename(folder)

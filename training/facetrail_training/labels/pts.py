@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from facetrail.errors import FacetrailError
+from facetrail.errors import FacetrailError, reporting
 from facetrail.model.face import Points
 from facetrail.model.scheme import read_scheme
 from facetrail.video.inputs import PHOTO_SUFFIXES
-from facetrail_training.labels.copies import copy_pictures
-from facetrail_training.labels.folders import files_under, filling
+from facetrail_training.labels.complete_scheme import numbered, scheme_named
 from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels
-from facetrail_training.labels.naming import numbered, scheme_named
+from facetrail_training.labels.pictures import copy_pictures
+from facetrail_training.labels.project import files_under, filling
 
 SCHEME_FILE = "scheme.json"  # our addition, since a .pts file has no names
 FIRST_PIXEL = 1
@@ -64,7 +64,9 @@ def _picture_of(file: Path, photos: dict[str, list[Path]]) -> Path:
 
 def _read_points(file: Path) -> Points:
     declared, rows = None, []
-    for number, line in enumerate(file.read_text("utf-8-sig", errors="replace").splitlines(), 1):
+    with reporting(file, "read"):
+        lines = file.read_text("utf-8-sig", errors="replace").splitlines()
+    for number, line in enumerate(lines, 1):
         text = line.partition("#")[0].strip(" \t{}\x1a\xa0")
         if header := re.fullmatch(r"n_points\s*:?\s*(\d{1,9})", text, re.IGNORECASE):
             declared = int(header[1])

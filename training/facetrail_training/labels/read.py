@@ -1,22 +1,20 @@
 """Reading label sets of any format as one."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from facetrail.errors import FacetrailError
+from facetrail.errors import FacetrailError, reporting
 from facetrail.model.scheme import Scheme
 from facetrail_training.labels.coco import read_coco
+from facetrail_training.labels.complete_scheme import conform, is_numbered, recognise_ibug
 from facetrail_training.labels.deeplabcut import read_deeplabcut, tables_under
 from facetrail_training.labels.dlib_xml import read_dlib_xml
-from facetrail_training.labels.folders import files_under
 from facetrail_training.labels.labelled import Labels
-from facetrail_training.labels.naming import conform, is_numbered, recognise_ibug
-from facetrail_training.labels.orientation import read_header, turn_upright
-from facetrail_training.labels.project import MARKER, is_project, read_project
+from facetrail_training.labels.pictures import read_header, turn_upright
+from facetrail_training.labels.project import MARKER, files_under, is_project, read_project
 from facetrail_training.labels.pts import read_pts
 
 Reader = Callable[[Path], Labels]
@@ -39,10 +37,8 @@ def read_labels(paths: Sequence[Path | str], scheme: Scheme | None = None) -> La
         raise FacetrailError("no labels were given")
     sets = []
     for path in map(Path, paths):
-        try:
+        with reporting(path, "read"):
             sets += [(source, reader, reader(source)) for source, reader in _sources(path)]
-        except OSError as error:
-            raise FacetrailError(f"{error.filename or path}: cannot be read: {error.strerror}") from error
     for source, _, labels in sets:
         _check_coordinates(labels, source)
     scheme = scheme or max((recognise_ibug(labels) for _, _, labels in sets), key=_fullness)
@@ -90,8 +86,7 @@ def _check_coordinates(labels: Labels, source: Path) -> None:
 
 def _with_pictures(labels: Labels, source: Path, known_upright: bool) -> Labels:
     """Check the labels against their pictures' files."""
-    # os.path answers False, where pathlib raises, for a name that is too long.
-    if missing := [each.path for each in labels.pictures if not os.path.isfile(each.path)]:  # noqa: PTH113
+    if missing := [each.path for each in labels.pictures if not each.path.is_file()]:
         others = f", as are {len(missing) - 1} more of its {len(labels.pictures)}" if missing[1:] else ""
         raise FacetrailError(f"{source}: the picture {missing[0]} is missing{others}")
     headers = [read_header(picture.path) for picture in labels.pictures]

@@ -1,17 +1,25 @@
-"""Photos with an EXIF rotation: some labelling tools apply it, others show the pixels as they are stored."""
+"""The pictures that label files name: finding them, telling which way up they were labelled, and copying them.
+
+Label files are often written on another computer. Some tools apply a photo's EXIF rotation, and others do not.
+"""
 
 import logging
+import os
+import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import cache
+from pathlib import Path, PureWindowsPath
 
+import cv2
 import numpy as np
 from PIL.ExifTags import Base
 
 from facetrail.errors import FacetrailError
-from facetrail.model.face import Box, Points
-from facetrail.video.photo import open_photo
-from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels
-from facetrail_training.labels.naming import starts_with_ibug
+from facetrail.model.face import Box, Image, Points
+from facetrail.video.photo import open_photo, read_photo
+from facetrail_training.labels.complete_scheme import starts_with_ibug
+from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels, bounding_box
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +35,59 @@ TURNS = {
 }
 UPRIGHT_FACE = {36: (-1, 0), 45: (1, 0), 48: (-0.6, 0.9), 54: (0.6, 0.9), 8: (0, 1.6)}  # eyes, mouth and chin
 SAME_POSE = 0.8  # the cosine of the angle within which two shapes lie the same way
+
+
+def locate_pictures(source: Path, names: Sequence[str]) -> list[Path]:
+    """Where the pictures that the label file `source` names are, or else should be.
+
+    One layout must serve the whole file: searching picture by picture could pair labels with another
+    folder's picture of the same name.
+    """
+    folder = source.absolute().parent
+    above = Path(os.path.normpath(folder / ".."))
+    written = [name.strip().replace("\\", "/") for name in names]
+    stem = source.stem.rpartition("_")[2]  # COCO keeps annotations/person_keypoints_val2017.json's in val2017/
+    roots = [folder, above.parent, above]  # DeepLabCut names pictures from two folders up
+    roots += [root / inner for root in (folder, above) for inner in ("images", source.stem, stem, f"images/{stem}")]
+    layouts = [(root, written) for root in roots]
+    for depth in (2, 1):  # absolute paths from another computer
+        tails = ["/".join(PureWindowsPath(name).parts[-depth:]) for name in written]
+        if len(set(tails)) == len(set(written)):
+            layouts += [(folder, tails), (folder / "images", tails)]
+    if above.name == "labeled-data":
+        # A copied DeepLabCut folder holds its own pictures, though its CSV still names the original's.
+        layouts.sort(key=lambda layout: layout[0] != folder)
+
+    @cache
+    def listing(parent: Path) -> dict[str, Path]:
+        return {_folded(path.name): path for path in parent.iterdir()} if parent.is_dir() else {}
+
+    def find(path: Path) -> Path | None:
+        return path if path.is_file() else listing(path.parent).get(_folded(path.name))
+
+    best: list[Path] = []
+    most = -1
+    for root, relative in layouts:
+        expected = [root / name for name in relative]
+        found = [find(path) for path in expected]
+        count = len(found) - found.count(None)
+        if count > most:
+            best, most = [path or otherwise for path, otherwise in zip(found, expected, strict=True)], count
+        if count == len(names):
+            break
+    return [path.parent.resolve() / path.name if ".." in path.parts else path for path in best]
+
+
+def _folded(name: str) -> str:
+    """Windows ignores letter case, and macOS also whether an accent is a character of its own."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def picture_name(picture: Path, folder: Path) -> str:
+    """How a label file in `folder` names a picture: by a relative path, unless they have no folder in common."""
+    target, folder = picture.parent.resolve() / picture.name, folder.resolve()
+    related = target.parts[:2] == folder.parts[:2]
+    return Path(os.path.relpath(target, folder) if related else target).as_posix()
 
 
 @dataclass(frozen=True)
@@ -147,11 +208,37 @@ def _similarity(first: Points, second: Points) -> float:
 
 def _turned(picture: LabelledPicture, header: Header) -> LabelledPicture:
     def turned_box(box: Box) -> Box:
-        corners = header.upright(np.array([box[:2], np.add(box[:2], box[2:])]))
-        (x, y), (width, height) = corners.min(axis=0).tolist(), np.ptp(corners, axis=0).tolist()
-        return x, y, width, height
+        return bounding_box(header.upright(np.array([box[:2], np.add(box[:2], box[2:])])))
 
     faces = tuple(LabelledFace(header.upright(face.points), face.hidden) for face in picture.faces)
     return replace(
         picture, faces=faces, ignore=tuple(map(turned_box, picture.ignore)), size=picture.size and header.size
     )
+
+
+def encode_png(pixels: Image) -> bytes:
+    return cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
+
+
+def copy_pictures(paths: Sequence[Path], folder: Path) -> list[Path]:
+    """Copy each under a stem of its own, replacing nothing.
+
+    A photo with an EXIF rotation is stored upright as PNG, since dlib and others ignore the tag.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    taken = {path.stem.casefold() for path in folder.iterdir()}
+    copies = []
+    for path in paths:
+        stem, number = path.stem.lstrip(".") or "picture", 1
+        name = stem
+        while name.casefold() in taken:
+            number += 1
+            name = f"{stem}_{number}"
+        taken.add(name.casefold())
+        if read_header(path).is_turned:
+            copy = folder / f"{name}.png"
+            copy.write_bytes(encode_png(read_photo(path)))
+        else:
+            copy = path.copy(folder / f"{name}{path.suffix}")
+        copies.append(copy)
+    return copies

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -49,11 +50,15 @@ def study(unbroken, tmp_path, facetrail, files):
 
 
 def being_written():
-    return [Path(folder, name) for folder, _, names in os.walk("out/.long.partial") for name in names]
+    return list(Path("out").glob(".long.partial/*/long.csv"))
 
 
 def writer_of_long(processes):
-    return next((p for p in processes if any(file.path.endswith("/long.csv") for file in p.open_files())), None)
+    for process in processes:
+        with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+            if any(file.path.endswith("/long.csv") for file in process.open_files()):
+                return process
+    return None
 
 
 @pytest.mark.parametrize("options", [["-j", 2], ["in/long.mp4", "--overlay"]], ids=["workers", "threads"])
@@ -99,26 +104,6 @@ def limit_files(size):
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
 
-@pytest.mark.parametrize("survivors", range(3))
-def test_dying_between_two_renames_leaves_a_clip_that_a_rerun_finishes(put, facetrail, files, monkeypatch, survivors):
-    put("a.jpg", "portrait.jpg")
-    options = ["a.jpg", "--format", "csv", "--format", "openface", "--aligned"]
-    facetrail("track", *options, "-o", "unbroken")
-    facetrail("track", *options[:-1], "-o", "out")
-    renames = [Path.replace] * survivors
-
-    def rename(path, target):
-        if not renames:
-            raise KeyboardInterrupt
-        return renames.pop()(path, target)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, "replace", rename)
-        assert facetrail("track", *options, "-o", "out").code == 130
-    assert facetrail("track", *options, "-o", "out").code == 0
-    assert files("out") == files("unbroken")
-
-
 def test_a_cluster_finishes_the_batch_although_a_worker_is_killed(study, start, wait_for, files):
     Path("bad.mp4").write_text("not a video")
     with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as workers, Client(workers) as client:
@@ -130,6 +115,21 @@ def test_a_cluster_finishes_the_batch_although_a_worker_is_killed(study, start, 
     assert process.returncode == 1
     assert "3 tracked, 1 failed" in said and "bad.mp4" in said and "Traceback" not in said
     assert files("out") == files("unbroken")
+
+
+@pytest.mark.parametrize("allowed", [0, 1])
+def test_a_clip_that_kills_its_workers_fails_none_that_were_queued_behind_it(study, start, wait_for, allowed):
+    options = LOOPBACK | {"scheduler_kwargs": {"dashboard": False, "allowed_failures": allowed}}
+    with LocalCluster(n_workers=1, threads_per_worker=1, **options) as workers:
+        process = start("track", "in", "-o", "out", "--scheduler", workers.scheduler_address)
+        for _ in range(allowed + 1):
+            writer = wait_for(lambda: writer_of_long(psutil.Process().children(recursive=True)))
+            writer.kill()
+            wait_for(lambda dead=writer: not dead.is_running())
+        said = process.communicate(timeout=120)[1]
+    assert process.returncode == 1
+    assert "2 tracked, 1 failed" in said and "in/long.mp4: each worker that tried it died" in said
+    study()
 
 
 @pytest.mark.parametrize("end", ["scheduler", "ctrl_c"])

@@ -63,7 +63,7 @@ def test_max_faces_min_face_and_anchors_choose_the_face(facetrail, put, model):
     put("two.mp4", "two_faces.mp4")
 
     def faces(*options):
-        assert facetrail("track", "two.mp4", "--end", "1.1", *options).code == 0
+        assert facetrail("track", "two.mp4", "--end", "1.1", "--overwrite", *options).code == 0
         tracks = read_tracks("two.csv")
         return tracks.points[tracks.frame == 30]
 

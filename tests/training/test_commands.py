@@ -107,7 +107,7 @@ def test_an_interrupted_run_leaves_the_old_model(folder, tmp_path, monkeypatch):
 
     monkeypatch.setattr(terminal, "showing_progress", lambda: nullcontext(interrupt))
     (tmp_path / "m.npz").write_bytes(b"old")
-    assert run("train", folder / "test.json", "-o", tmp_path / "m.npz") == 130
+    assert run("train", folder / "test.json", "-o", tmp_path / "m.npz", "--overwrite") == 130
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
 
 

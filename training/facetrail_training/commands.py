@@ -42,6 +42,7 @@ def train(
         bool | None, Option(help="Train a detector too. [default: unless the object fills its pictures]")
     ] = None,
     seed: Annotated[int, Option(help="The same labels and seed give the same model.")] = 0,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a model that was made from other labels.")] = False,
 ) -> None:
     """Train a model on labelled pictures."""
     from facetrail.align.model import load_model
@@ -52,6 +53,7 @@ def train(
     from facetrail_training.labels.complete_scheme import complete_scheme, load_scheme
     from facetrail_training.labels.read import read_labels
     from facetrail_training.labels.split import split
+    from facetrail_training.publishing import ModelOutput
     from facetrail_training.settings import Settings
     from facetrail_training.terminal import showing_progress, showing_warnings
     from facetrail_training.train import train as train_model
@@ -65,6 +67,8 @@ def train(
     wanted = base_model.scheme if base_model else load_scheme(scheme) if scheme else None
     with showing_warnings():
         labels = check_labels(read_labels(paths, wanted), source, base_model.shape.mean if base_model else None)
+    destination = ModelOutput(output, labels, overwrite)
+    destination.check()
     labels, held_back = (labels, None) if validate is None else split(labels, validate, seed)
     if not base_model:
         check_coverage(labels, source)
@@ -77,7 +81,7 @@ def train(
     if not trial.passed:
         raise FacetrailError(f"{output} is not written, since the model does not work. {trial}")
     say(str(trial))
-    model.save(output)
+    output = destination.publish(model)
     say(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB) in {time.monotonic() - began:.0f} s")
     if held_back:
         say(f"On the {len(held_back.pictures)} picture(s) held back:")

@@ -48,6 +48,7 @@ def _train(project: Project) -> None:
     from facetrail_training.labels.checks import check_coverage, check_labels
     from facetrail_training.labels.complete_scheme import complete_scheme
     from facetrail_training.labels.read import read_labels
+    from facetrail_training.publishing import ModelOutput
     from facetrail_training.train import train
 
     warnings = logging.handlers.BufferingHandler(sys.maxsize)
@@ -58,12 +59,13 @@ def _train(project: Project) -> None:
     labels = check_labels(read_labels([project.folder], (base or project).scheme), str(project.folder))
     if base is None:
         check_coverage(labels, str(project.folder))
+    destination = ModelOutput(project.model_path, labels)
     model = train(complete_scheme(labels), base=base, progress=lambda *state: _report(progress=state))
     trial = try_model(model, labels, lambda *state: _report(progress=state))
     if not trial.passed:
         raise FacetrailError(f"{project.model_path} is not written, since the model does not work. {trial}")
     _report(findings="\n".join([str(trial), *(record.getMessage() for record in warnings.buffer)]))
-    model.save(project.model_path)
+    destination.publish(model, move_aside=True)
 
 
 def _report(**fields: object) -> None:

@@ -54,6 +54,10 @@ def convert(
             for note in labels.convert_labels(source, destination, to):
                 say(note)
             return
+    if hide_picture:
+        from facetrail.stages.summaries import REPORT, refuse_pictures
+
+        refuse_pictures(destination.with_name(destination.stem), [destination.stem + REPORT] * (report and overwrite))
     if revising:
         from facetrail.cli.revision import Revision
         from facetrail.model.scheme import read_scheme

@@ -55,6 +55,8 @@ class BatchDisplay:
         if outcome.status == "tracked":
             found = f"a face in {outcome.frames_with_face:,} of {_counted(outcome.frames, 'frame')}"
             say(f"{count}{outcome.source}: {found} -> {outputs}")
+            if outcome.note:
+                say(outcome.note)
         elif self._total > 1 and outcome.status == "failed":
             say(f"{count}{outcome.source}: failed")
         elif self._total == 1 and outcome.status == "skipped":

@@ -1,7 +1,7 @@
 """What `facetrail convert` does to tracks beyond changing their format."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,9 +13,8 @@ from facetrail.model.scheme import Scheme
 from facetrail.stages.revise import measure_tracks, noting, require_times, smooth_tracks
 from facetrail.stages.summaries import Summaries
 from facetrail.tracks.arrays import Tracks, read_tracks
-from facetrail.tracks.convert import write_tracks
+from facetrail.tracks.convert import save_table
 from facetrail.tracks.edit import edit_ids
-from facetrail.tracks.record import Source
 
 
 @dataclass(frozen=True)
@@ -35,21 +34,18 @@ class Revision:
         self, source: Path, destination: Path, to: str | None, overwrite: bool, fps: float | None
     ) -> list[Path]:
         edits = self._edits()
-        stem = destination.with_name(destination.stem)
-        for path in (stem.with_name(stem.name + suffix) for suffix in self.summaries.products):
-            if path.exists() and (not overwrite or path.samefile(source)):
-                raise FacetrailError(f"{path}: exists already: choose another name, or ask to --overwrite it")
         tracks = read_tracks(source)
         try:
             self.summaries.check(self.scheme or tracks.scheme)
             tracks = self._revise(_timed(tracks, fps) if fps else tracks, edits, source)
         except FacetrailError as error:
             raise FacetrailError(f"{source}: {error}") from error
-        made = write_tracks(tracks, destination, to, overwrite=overwrite, keep=source)
-        if self.summaries.products:
+
+        def summarise(stem: Path) -> Iterable[Path]:
             video = _unchanged_video(tracks) if self.summaries.shows_pictures else None
-            made += self.summaries.write(tracks.to_stream(), stem, video)
-        return made
+            return self.summaries.write(tracks.to_stream(), stem, video) if self.summaries.products else ()
+
+        return save_table(tracks.to_stream(), destination, to, overwrite, tracks.source, source, summarise)
 
     def _edits(self) -> dict:
         texts = [pair for text in self.rename for pair in text.split(",")]
@@ -93,7 +89,7 @@ def _timed(tracks: Tracks, fps: float) -> Tracks:
 def _unchanged_video(tracks: Tracks) -> Path | None:
     """Another video under the same name would put the wrong faces to the ids."""
     video, tracked = tracks.source, tracks.record.source
-    if video and tracked and video.is_file() and Source.of(video).sample == tracked.sample:
+    if video and tracked and tracked.is_at(video):
         return video
     say("The video that was tracked is not at hand, so the report has no thumbnails.")
     return None

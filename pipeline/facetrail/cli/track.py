@@ -54,6 +54,9 @@ def track(
     scheme: SchemeOption = None,
     events: EventsOption = False,
     report: ReportOption = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a result that covers more, or is of an earlier video there.")
+    ] = False,
     jobs: Annotated[
         int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Cores to use. [default: all]")
     ] = None,
@@ -87,7 +90,7 @@ def track(
         raise FacetrailError(f"{output}: is a file's name, but -o names the folder for the results")
     chosen = tuple(dict.fromkeys(map(str, formats))) if formats else ("csv",)
     overlay = overlay or (hide_picture and not report)
-    request = Request(model, loaded.digest, settings, chosen, overlay, hide_picture, summaries)
+    request = Request(model, loaded.digest, settings, chosen, overlay, hide_picture, summaries, overwrite)
     clips, failures = find_clips(inputs)
 
     display = BatchDisplay(len(clips) + len(failures))

@@ -1,11 +1,14 @@
 """What is made from a finished table: the events and the report."""
 
+import glob
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from facetrail.errors import FacetrailError, import_extra
 from facetrail.model.scheme import Scheme
 from facetrail.stages.events import write_events, write_faces
+from facetrail.tracks.record import Record, Source, record_beside
 from facetrail.tracks.stream import TableStream
 from facetrail.tracks.timelines import read_timelines
 
@@ -53,3 +56,26 @@ class Summaries:
             title = Path(table.record.source.path).name if table.record.source else stem.name
             write_report(paths[REPORT], title, table.record, timelines, span, pictures)
         return {paths[suffix]: product for suffix, product in self.products.items()}
+
+
+def refuse_pictures(stem: Path, replaced: Iterable[str], source: Source | None = None) -> None:
+    """For --hide-picture: refuse if an earlier overlay or report that shows the picture would stay beside the result.
+
+    It looks at the files named `stem`, and at those of the video `source`, or of one in its place, under other names.
+    """
+    prefixes = {stem.name, Path(source.path).stem} if source else {stem.name}
+    found = {path for prefix in prefixes for path in stem.parent.glob(f"{glob.escape(prefix)}*.*.*")}
+    for path in sorted(found - set(map(stem.with_name, replaced))):
+        if path.name.rsplit(".", 2)[1] not in ("overlay", "report"):
+            continue
+        record = record_beside(path) or Record()
+        was = record.source
+        if path.name.rsplit(".", 2)[0] == stem.name or (
+            was and source and (was.path == source.path or was.is_same(source))
+        ):
+            drawn_over = path.name in record.outputs and record.outputs[path.name].product == "overlay"
+            if drawn_over or (path.name.endswith(REPORT) and b"data:image/jpeg" in path.read_bytes()):
+                raise FacetrailError(
+                    f"{path}: is from an earlier run and shows the picture, so --hide-picture writes nothing beside "
+                    "it: move or delete it, or choose another folder"
+                )

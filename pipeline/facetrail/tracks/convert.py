@@ -1,35 +1,34 @@
 """Saving tracks in a format of the user's choice."""
 
 import logging
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from facetrail.atomic import sync
-from facetrail.errors import FacetrailError
+from facetrail.atomic import Placement, choose, publish, staging, write_synced
+from facetrail.errors import FacetrailError, reporting
 from facetrail.tracks.arrays import Tracks, read_tracks, repeated_entry
 from facetrail.tracks.files import LARGE_BLOCK, open_table, write_table
 from facetrail.tracks.formats import SUFFIXES, deeplabcut
-from facetrail.tracks.record import Source, read_record, write_record
+from facetrail.tracks.record import Record, Source, read_record
 from facetrail.tracks.stream import TableStream
 from facetrail.tracks.table import FACE, FRAME, TIME, Values
+
+REMEDY = "choose another name, or ask to --overwrite it"
 
 
 class _Disorder(Exception):
     """Rows that only the whole table can sort out."""
 
 
-def write_tracks(
-    tracks: Tracks, path: str | Path, format: str | None = None, *, overwrite: bool = False, keep: Path | None = None
-) -> list[Path]:
+def write_tracks(tracks: Tracks, path: str | Path, format: str | None = None, *, overwrite: bool = False) -> list[Path]:
     """Save tracks, and return the files: for DeepLabCut there is one per id, unless the only id is 0.
 
-    The format defaults to the suffix's. The file `keep` is not replaced even with `overwrite`.
+    The format defaults to the suffix's.
     """
-    return _save(tracks.to_stream(), Path(path), format, overwrite, tracks.source, keep)
+    return save_table(tracks.to_stream(), Path(path), format, overwrite, tracks.source)
 
 
 def convert_tracks(
@@ -40,7 +39,7 @@ def convert_tracks(
     video = table.record.source.find(source.parent) if table.record.source else None
 
     def save(table: TableStream) -> list[Path]:
-        return _save(replace(table, blocks=_timed(table, fps)), destination, format, overwrite, video, keep=source)
+        return save_table(replace(table, blocks=_timed(table, fps)), destination, format, overwrite, video, keep=source)
 
     try:
         return save(replace(table, blocks=_in_order(table)))
@@ -65,48 +64,62 @@ def _timed(table: TableStream, fps: float | None) -> Iterator[Values]:
         yield values
 
 
-def _save(
-    table: TableStream, path: Path, format: str | None, overwrite: bool, video: Path | None, keep: Path | None
+def save_table(
+    table: TableStream,
+    path: Path,
+    format: str | None,
+    overwrite: bool,
+    video: Path | None,
+    keep: Path | None = None,
+    summarise: Callable[[Path], Iterable[Path]] = lambda stem: (),
 ) -> list[Path]:
-    """Write out of sight, then give the files their names."""
+    """Publish a table, its record and the files that `summarise` writes, all or none. The file `keep` always stays."""
     format = format or path.suffix.lower().removeprefix(".")
     if format not in SUFFIXES:
         raise FacetrailError(f"{path}: name a track format with --to: {', '.join(SUFFIXES)}")
-    if path.is_dir():
-        raise FacetrailError(f"{path}: is a folder: name the file to write")
-
-    def check_free(target: Path) -> None:
-        if target.exists() and keep is not None and target.samefile(keep):
-            raise FacetrailError(f"{target}: is the file being converted: choose another name")
-        if target.exists() and not overwrite:
-            raise FacetrailError(f"{target}: exists already: choose another name, or ask to --overwrite it")
-
-    if format != "deeplabcut":
-        check_free(path)
     record = replace(table.record, outputs={})
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if record.source and video and video.is_file():
-            record = replace(record, source=replace(record.source, relative=Source.of(video, path.parent).relative))
-        with tempfile.TemporaryDirectory(".partial", ".", path.parent) as hidden:
-            made = write_table(replace(table, record=record), Path(hidden, path.name), format)
-            targets = [path.with_name(file.name) for file in made]
-            if targets == [path.with_stem(f"{path.stem}.face0")]:  # a lone id 0 needs no name of its own
-                targets = [path]
-            for file, target in zip(made, targets, strict=True):
-                check_free(target)
-                sync(file)
-            for file, target in zip(made, targets, strict=True):
-                file.replace(target)
-        # After a merge, the file of an id that is gone would count its person twice.
-        if format == "deeplabcut" and (stale := deeplabcut.files_of(path) - set(targets)):
-            names = ", ".join(sorted(repr(file.name) for file in stale))
-            logging.getLogger("facetrail").warning("%s: files of other ids are left from before: %s", path, names)
-    except OSError as error:
-        raise FacetrailError(f"{path}: cannot be written: {error.strerror or error}") from error
 
-    # CSV has no room for the scheme or the source. A record that lists outputs is a tracking run's, and stays.
-    sidecar = path.with_suffix(".json")
-    if format == "csv" and (not sidecar.exists() or ((old := read_record(sidecar)) and not old.outputs)):
-        write_record(sidecar, record)
-    return targets
+    def placements(files: Mapping[str, Path | None], staged: Path | None = None) -> Iterator[Placement]:
+        for target in map(path.with_name, files):
+            if target.is_dir():
+                raise FacetrailError(f"{target}: is a folder: name the file to write")
+            if keep and target.exists() and target.samefile(keep):
+                raise FacetrailError(f"{target}: is the file being converted: choose another name")
+        replaceable, sidecar = set(files if overwrite else ()), path.with_suffix(".json")
+        # CSV has no room for the scheme or the source.
+        if format != "parquet" and _is_record_free(sidecar, record, files) and format == "csv" and staged:
+            files = {sidecar.name: write_synced(staged / ".record", record.to_json()), **files}
+            replaceable.add(sidecar.name)
+        yield Placement(files, replaceable)
+
+    with reporting(path, "written"):
+        if format != "deeplabcut" or path.is_dir():
+            choose(path.parent, placements({path.name: None}), REMEDY)
+        with staging(path) as staged:
+            if record.source and video and video.is_file():
+                relative = Source.of(video, path.parent).relative
+                record = replace(record, source=replace(record.source, relative=relative))
+            tables = {
+                file.name: file for file in write_table(replace(table, record=record), staged / path.name, format)
+            }
+            if list(tables) == [f"{path.stem}.face0{path.suffix}"]:  # a lone id 0 needs no name of its own
+                tables = {path.name: tables.popitem()[1]}
+            files = tables | {file.name: file for file in summarise(staged / path.stem)}
+            publish(staged, placements(files, staged), REMEDY)
+        # After a merge, the file of an id that is gone would count its person twice.
+        if format == "deeplabcut" and (stale := {file.name for file in deeplabcut.files_of(path)} - tables.keys()):
+            names = ", ".join(sorted(map(repr, stale)))
+            logging.getLogger("facetrail").warning("%s: files of other ids are left from before: %s", path, names)
+    return list(map(path.with_name, files))
+
+
+def _is_record_free(sidecar: Path, record: Record, replaced: Iterable[str]) -> bool:
+    """A record stays while a file that it describes does. A table beside it would pass for one of its video."""
+    if not (old := read_record(sidecar)):
+        return not sidecar.exists()
+    staying = {*(old.outputs or [sidecar.with_suffix(".csv").name])} - {*replaced}
+    if not any(sidecar.with_name(name).exists() for name in staying):
+        return True
+    if old.source and not (record.source and old.source.has_content_of(record.source)):
+        raise FacetrailError(f"{sidecar}: is the record of another video's results: choose another name")
+    return False

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cache
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from facetrail.atomic import replacing
-from facetrail.errors import FacetrailError
+from facetrail.errors import FacetrailError, reporting
 from facetrail.model.scheme import Scheme
 
 FORMAT = "facetrail-tracks"
@@ -20,7 +21,7 @@ FORMAT_VERSION = 1
 # What stands between a clip's name and the suffix in the names of its outputs, as in clip.overlay.mp4.
 OUTPUT_TAG = re.compile(r"\.(overlay|events|faces|report|openface|face\d+)$")
 
-_SAMPLE_BYTES = 1 << 16
+_END_BYTES, _MIDDLE_BYTES, _MIDDLE_PARTS = 1 << 16, 1 << 14, 16
 
 
 @cache
@@ -35,7 +36,8 @@ class Source:
     """A video as it was when it was tracked.
 
     `relative` leads to it from the record's folder, and so holds when the two move together.
-    `sample` is a hash of its two ends: hashing it all would take as long as tracking it.
+    `sample` is a hash of its two ends followed by a hash of parts between them, which records of 0.1.0 lack.
+    Hashing it all would take as long as tracking it.
     """
 
     path: str
@@ -47,35 +49,37 @@ class Source:
     @classmethod
     def of(cls, path: Path, folder: Path | None = None) -> Source:
         """`folder` is the record's, by default the video's own."""
-        try:
-            with path.open("rb") as file:
-                status = os.fstat(file.fileno())
-                sample = hashlib.sha256(file.read(_SAMPLE_BYTES))
-                file.seek(max(0, status.st_size - _SAMPLE_BYTES))
-                sample.update(file.read(_SAMPLE_BYTES))
-        except OSError as error:
-            raise FacetrailError(f"{path}: cannot be read: {error.strerror}") from error
+        with reporting(path, "read"), path.open("rb") as file:
+            status = os.fstat(file.fileno())
+
+            def digest(starts: Iterable[int], length: int) -> str:
+                parts = (file.read(length) for _ in map(file.seek, starts))
+                return hashlib.sha256(b"".join(parts)).hexdigest()
+
+            sample = digest([0, max(0, status.st_size - _END_BYTES)], _END_BYTES)
+            sample += digest((status.st_size * k // _MIDDLE_PARTS for k in range(_MIDDLE_PARTS)), _MIDDLE_BYTES)
         path = located(path)
-        relative = _relative(path, folder or path.parent)
-        return cls(str(path), relative, status.st_size, status.st_mtime_ns, sample.hexdigest())
+        return cls(str(path), _relative(path, folder or path.parent), status.st_size, status.st_mtime_ns, sample)
 
-    def is_unchanged(self, now: Source) -> bool:
-        return (self.bytes, self.modified_ns, self.sample) == (now.bytes, now.modified_ns, now.sample)
+    def has_content_of(self, other: Source) -> bool:
+        return self.bytes == other.bytes and (
+            self.sample.startswith(other.sample) or other.sample.startswith(self.sample)
+        )
 
-    def is_file(self, path: Path, folder: Path) -> bool:
-        """Whether `path` is this video: in the same place, changed or not, or moved from there."""
-        if str(located(path)) == self.path:
-            return True
-        moved = _relative(located(path), folder) == self.relative or not Path(self.path).exists()
-        return moved and path.is_file() and Source.of(path).sample == self.sample
+    def is_at(self, path: Path) -> bool:
+        with suppress(FacetrailError):
+            return path.is_file() and self.has_content_of(Source.of(path))
+        return False
+
+    def is_same(self, now: Source) -> bool:
+        """Whether `now` is this video, in its place or moved. A copy beside the original is another input."""
+        in_place = now.path == self.path or now.relative == self.relative
+        return self.has_content_of(now) and (in_place or not self.is_at(Path(self.path)))
 
     def find(self, folder: Path) -> Path:
         """Where the video is now, given the record's folder, or else where it was."""
-        for path in (folder.resolve() / self.relative, folder / Path(self.path).name):
-            with suppress(OSError, FacetrailError):
-                if path.is_file() and Source.of(path).sample == self.sample:
-                    return located(path)
-        return Path(self.path)
+        places = (folder.resolve() / self.relative, folder / Path(self.path).name)
+        return next(map(located, filter(self.is_at, places)), Path(self.path))
 
 
 def located(path: Path) -> Path:

@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from facetrail.align.model import Model, load_model
+from facetrail.atomic import staging
 from facetrail.errors import FacetrailError
 from facetrail.stages.batch.job import Job, Outcome, Progress, Request
-from facetrail.stages.batch.outputs import check_replaceable, publish, staging
+from facetrail.stages.batch.outputs import check, publish
 from facetrail.stages.measure import measure_names
 from facetrail.stages.pipeline import tracked_frames
 from facetrail.stages.threads import ahead
@@ -40,12 +41,6 @@ def track_clip(job: Job, request: Request, threads: int = 0, progress: Progress 
     return Outcome(job.source, "failed", problem)
 
 
-def outcome_of(job: Job, request: Request, record: Record) -> Outcome:
-    names = [name for name, output in record.outputs.items() if output.product in request.products]
-    paths = tuple(map(job.stem.with_name, names))
-    return Outcome(job.source, "tracked", record.damage, record.frames or 0, record.frames_with_face or 0, paths)
-
-
 def model_of(path: Path | None, digest: str | None = None) -> Model:
     """The model at `path`: the one in hand if it has this digest."""
     if not hasattr(_loaded, "model") or _loaded.model.digest != digest:
@@ -65,13 +60,12 @@ def _track_clip(job: Job, request: Request, threads: int, progress: Progress | N
                 model={"name": str(request.model or "face87"), "digest": model.digest},
                 settings=request.recorded_settings,
             )
-            overlay_name = job.output(".overlay.png" if video.is_photo else ".overlay.mp4").name
-            names = [job.output(SUFFIXES[format]).name for format in request.formats if format != "deeplabcut"]
-            names += [job.output(suffix).name for suffix in request.summaries.products]
-            check_replaceable(job, names + [overlay_name] * request.overlay)  # now, not after hours of work
+            overlay_suffix = ".overlay.png" if video.is_photo else ".overlay.mp4"
+            suffixes = [SUFFIXES[format] for format in request.formats if format != "deeplabcut"]
+            check(job, request, record, [*suffixes, *request.summaries.products, *[overlay_suffix] * request.overlay])
 
-            folder = stack.enter_context(staging(job))
-            table, overlay = folder / job.output(".csv").name, folder / overlay_name
+            folder = stack.enter_context(staging(job.stem))
+            table, overlay = folder / job.output(".csv").name, folder / job.output(overlay_suffix).name
             record = _stream(job, request, record, video, model, table, overlay, threads, progress)
         del video  # its decoder's memory is free before the conversions need theirs
 
@@ -80,8 +74,7 @@ def _track_clip(job: Job, request: Request, threads: int, progress: Progress | N
             made |= dict.fromkeys(_convert(table, folder / job.output(SUFFIXES[format]).name, format, record), format)
         if request.summaries.products:
             made |= request.summaries.write(_reopen(table, record), folder / job.stem.name, job.source)
-        record = publish(job, record, made, folder)
-    return outcome_of(job, request, record)
+        return publish(job, request, record, made, folder)
 
 
 def _stream(

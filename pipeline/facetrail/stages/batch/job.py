@@ -21,6 +21,7 @@ class Request:
     overlay: bool = False
     hide_picture: bool = False
     summaries: Summaries = field(default_factory=Summaries)
+    overwrite: bool = False
 
     @property
     def overlay_product(self) -> str:
@@ -57,6 +58,7 @@ class Outcome:
     frames: int = 0
     frames_with_face: int = 0
     outputs: tuple[Path, ...] = ()
+    note: str | None = None
 
 
 Progress = Callable[[Path, int, int | None], None]  # the source, frames done, and frames expected

@@ -4,18 +4,23 @@ import hashlib
 import os
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
+from facetrail.atomic import recover
 from facetrail.errors import FacetrailError
 from facetrail.stages.batch.inputs import Clip
 from facetrail.stages.batch.job import Job
-from facetrail.tracks.record import OUTPUT_TAG, located, read_record
+from facetrail.stages.batch.outputs import own_stem
+from facetrail.tracks.record import OUTPUT_TAG, Source, located, read_record
 
 
 def name_outputs(clips: Sequence[Clip], folder: Path) -> list[Job]:
     """A clip keeps the name that an earlier run gave it. Else it takes its shortest that clashes with no other's."""
-    choices = [_choices(clip, folder) for clip in clips]
+    records_in = cache(_records_in)
+    choices = [_choices(clip, folder, records_in) for clip in clips]
     while True:
         keys = [_key(stems[0]) for stems in choices]
         takers = Counter(keys)
@@ -37,21 +42,37 @@ def _key(stem: Path) -> str:
     return unicodedata.normalize("NFC", str(stem)).casefold()
 
 
-def _choices(clip: Clip, folder: Path) -> list[Path]:
-    """The clip's possible stems, best first, without those that hold another video's results."""
+def _records_in(folder: Path) -> dict[str, Path]:
+    """The stem of each record, by its key."""
+    with suppress(FacetrailError, OSError):  # the job meets this again, and reports it
+        recover(folder)
+    return {_key(path.with_suffix("")): path.with_suffix("") for path in folder.glob("*.json")}
+
+
+def _choices(clip: Clip, folder: Path, records_in: Callable[[Path], dict[str, Path]]) -> list[Path]:
+    """The clip's possible stems, best first, without those that hold another input's results."""
     source = located(clip.source)
     last_resort = folder / clip.inside / f"{source.stem}-{hashlib.sha256(os.fsencode(source)).hexdigest()[:12]}"
-    free = []
-    for stem in [*_stems(source, clip.inside, folder), last_resort]:
+    free, inherited = [], []
+    stems = [*_stems(source, clip.inside, folder), last_resort]
+    for stem in stems:
+        spelled = records_in(stem.parent).get(_key(stem))
+        held = stem if Path(f"{stem}.json").exists() else spelled
         try:
-            record = read_record(stem.with_name(f"{stem.name}.json"))
-            if record is None or record.source is None:
+            record = read_record(Path(f"{held}.json")) if held else None
+            if held is None or record is None or record.source is None:
                 free.append(stem)
-            elif record.source.is_file(source, stem.parent):
-                return list(dict.fromkeys([stem, last_resort]))
+                continue
+            now = Source.of(source, stem.parent)
+            if record.source.is_same(now):
+                return list(dict.fromkeys([held, last_resort]))
+            if record.source.path == now.path:  # an earlier video in the same place, which --overwrite may replace
+                inherited.append(held)
+            elif (own := own_stem(stem, now)) not in stems and _key(own) in records_in(own.parent):
+                stems.append(own)
         except FacetrailError, OSError:  # the job meets this again, and reports it
             free.append(stem)
-    return free or [last_resort]
+    return list(dict.fromkeys([*(inherited[:1] or free), last_resort]))
 
 
 def _stems(source: Path, inside: Path, folder: Path) -> Iterator[Path]:

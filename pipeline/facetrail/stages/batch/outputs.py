@@ -1,104 +1,195 @@
-"""Keeping a clip's outputs whole, and other people's files untouched.
+"""Which name a clip's result takes, and what it may replace.
 
-Outputs are made in a hidden folder. The record, which lists each with its size and hash, takes its place first,
-and they follow. So whenever a run dies, every file under a finished name is whole and known to be ours,
-and a clip with one missing is not finished.
+A result is a record, NAME.json, and the files that it lists. It is replaced only by a result of the same video that
+covers at least as much, or with --overwrite. Other people's files and edited ones are never replaced.
 """
 
 import hashlib
-import shutil
-import tempfile
+import json
+import math
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
-from facetrail.atomic import sync
+from facetrail import atomic
 from facetrail.errors import FacetrailError
-from facetrail.stages.batch.job import Job, Request
+from facetrail.stages.batch.job import Job, Outcome, Request
+from facetrail.stages.pipeline import Settings
+from facetrail.stages.summaries import refuse_pictures
 from facetrail.tracks.record import Output, Record, Source, read_record
 
+_NARROWING = ("start", "end", "max_faces", "min_face", "anchors")  # the settings that leave frames or faces out
+_REMEDY = "move it, or choose another folder with -o"
 
-def finished_record(job: Job, request: Request) -> Record | None:
-    """The clip's record, if all that is asked for is there, from the same input, model and settings."""
-    record = read_record(job.output(".json"))
-    if record is None or not job.source.is_file():
+
+def finished(job: Job, request: Request) -> Outcome | None:
+    """The clip's outcome, if all that is asked for is there, from the same input, model and settings."""
+    atomic.recover(job.stem.parent)
+    if not job.output(".json").exists() or not job.source.is_file():
         return None
-    if not _same_recipe(record, Source.of(job.source), request.digest, request.recorded_settings):
-        return None
-    wanted = {name: output for name, output in record.outputs.items() if output.product in request.products}
-    if {output.product for output in wanted.values()} != request.products:
-        return None
-    for name, output in wanted.items():
-        path = job.stem.with_name(name)
-        if not output.current or not path.is_file() or path.stat().st_size != output.bytes:
-            return None
-    return record
+    source = Source.of(job.source, job.stem.parent)
+    wanted = Record(source=source, model={"digest": request.digest}, settings=request.recorded_settings)
+    for named in _names(job, wanted):
+        old = read_record(named.output(".json"))
+        if old and _same_recipe(old, wanted) and _has_products(named, old, request):
+            _refuse_pictures(named, request, source, ())
+            return _outcome(named, request, old)
+        if request.overwrite and _may_replace(named, old, wanted, request):
+            break
+    return None
 
 
-def check_replaceable(job: Job, names: Iterable[str]) -> Record | None:
-    """Refuse if one of these files, or the record, is there and not as we wrote it. Returns the record."""
-    sidecar = job.output(".json")
-    record = read_record(sidecar)
-    if record is None and _is_taken(sidecar):
-        raise _in_the_way(job, sidecar, "was not written by facetrail")
-    for path in filter(_is_taken, map(job.stem.with_name, names)):
-        if record is None or path.name not in record.outputs or not path.is_file():
-            raise _in_the_way(job, path, "was not written by facetrail track")
-        if _hash(path) != record.outputs[path.name].sha256:
-            raise _in_the_way(job, path, "has been changed since facetrail wrote it")
-    return record
+def check(job: Job, request: Request, record: Record, suffixes: Iterable[str]) -> None:
+    """Refuse now, not after hours of work, what `publish` would."""
+    _choose(job, request, record, suffixes)
 
 
-@contextmanager
-def staging(job: Job) -> Iterator[Path]:
-    """A hidden folder in which to make the outputs. What a killed run left of this clip goes first."""
-    hidden = job.stem.with_name(f".{job.stem.name}.partial")
-    shutil.rmtree(hidden, ignore_errors=True)
-    hidden.mkdir(parents=True, exist_ok=True)
-    try:
-        # A folder of its own within: a cluster's worker that was given up for dead may still be writing.
-        with tempfile.TemporaryDirectory(dir=hidden, ignore_cleanup_errors=True) as own:
-            try:
-                yield Path(own)
-            except FacetrailError as error:  # the user knows a file by its finished name
-                raise FacetrailError(str(error).replace(own, str(job.stem.parent))) from error
-    finally:
-        with suppress(OSError):
-            hidden.rmdir()
+def publish(job: Job, request: Request, record: Record, made: Mapping[Path, str], staged: Path) -> Outcome:
+    """Move the files `made` in the folder `staged`, each with its product, into place."""
+    files = {path.name.removeprefix(job.stem.name): path for path in made}
+    listed = {suffix: Output(made[path], path.stat().st_size, _hash(path)) for suffix, path in files.items()}
+    named, stored = job, record
+
+    def placements() -> Iterator[atomic.Placement]:
+        nonlocal named, stored
+        named, kept, replaced = _choose(job, request, record, files)
+        outputs = kept | {named.output(suffix).name: output for suffix, output in listed.items()}
+        stored = replace(record, outputs=dict(sorted(outputs.items())))
+        sidecar = atomic.write_synced(staged / job.output(".json").name, stored.to_json())
+        new = {named.output(suffix).name: path for suffix, path in {".json": sidecar, **files}.items()}
+        yield atomic.Placement(dict.fromkeys(sorted(replaced)) | new, {*replaced, named.output(".json").name})
+
+    atomic.publish(staged, placements(), _REMEDY)
+    outcome = _outcome(named, request, stored)
+    if named == job:
+        return outcome
+    return replace(outcome, note=f"{job.stem}.* is of another video, or covers more, so it stays: see --overwrite")
 
 
-def publish(job: Job, record: Record, made: Mapping[Path, str], folder: Path) -> Record:
-    """Move the files `made` in the staging `folder`, each with its product, into place. Returns the stored record."""
-    outputs = {path.name: Output(product, path.stat().st_size, _hash(path)) for path, product in made.items()}
-    old = read_record(job.output(".json")) or Record()
+def _choose(
+    job: Job, request: Request, record: Record, suffixes: Iterable[str]
+) -> tuple[Job, dict[str, Output], set[str]]:
+    """The job under the name that its result takes, the earlier outputs that stay in its record, and those that go."""
+    assert record.source
+    for named in _names(job, record):
+        old = read_record(named.output(".json"))
+        if _may_replace(named, old, record, request):
+            break
+    else:
+        raise _in_the_way(job, named.output(".json"), "is the record of a result that covers more")
+    if old is None and named.output(".json").exists(follow_symlinks=False):
+        raise _in_the_way(job, named.output(".json"), "was not written by facetrail")
+
+    earlier, names = _present(named, old), {named.output(suffix).name for suffix in suffixes}
+    same_video = old and old.source and old.source.is_same(record.source)
     # A new run may find fewer ids, so all the files of a product go, not only those whose names come again.
-    replaced = {*outputs, *(name for name, output in old.outputs.items() if output.product in made.values())}
-    check_replaceable(job, replaced)
-    same = _same_recipe(old, record.source, record.model["digest"], record.settings)
-    for name, output in old.outputs.items():
-        if name not in replaced and job.stem.with_name(name).exists():
-            outputs[name] = replace(output, current=output.current and same)
-
-    record = replace(record, outputs=dict(sorted(outputs.items())))
-    sidecar = folder / job.output(".json").name
-    sidecar.write_text(record.to_json(), "utf-8")
-    for path in (sidecar, *made):
-        sync(path)
-    for name in replaced:
-        job.stem.with_name(name).unlink(missing_ok=True)
-    for path in (sidecar, *made):
-        path.replace(job.stem.with_name(path.name))
-    return record
+    replaced = {
+        name for name in earlier if name in names or earlier[name].product in request.products or not same_video
+    }
+    for path in map(job.stem.with_name, sorted(names | replaced)):
+        if path.name in earlier and _hash(path) != earlier[path.name].sha256:
+            raise _in_the_way(job, path, "has been changed since facetrail wrote it")
+        if path.name not in earlier and path.exists(follow_symlinks=False):
+            raise _in_the_way(job, path, "was not written by facetrail track")
+    _refuse_pictures(named, request, record.source, replaced)
+    same = old is not None and _same_recipe(old, record)
+    kept = {name: replace(earlier[name], current=earlier[name].current and same) for name in earlier.keys() - replaced}
+    return named, kept, replaced
 
 
-def _same_recipe(record: Record, source: Source | None, digest: str, settings: Mapping[str, object]) -> bool:
-    same_source = record.source is not None and source is not None and record.source.is_unchanged(source)
-    return same_source and record.model.get("digest") == digest and record.settings == settings
+def own_stem(stem: Path, source: Source) -> Path:
+    """A name beside `stem` that comes from the video's content, for when another video has the plain one."""
+    return stem.with_name(f"{Path(source.path).stem}-{_digest(source.bytes, source.sample)}")
 
 
-def _is_taken(path: Path) -> bool:
-    return path.exists() or path.is_symlink()
+def _names(job: Job, record: Record) -> list[Job]:
+    """The job under each name that its result may take, best first: take, take.end-1, take-1a2b3c4d5e6f."""
+    assert record.source
+    old = read_record(job.output(".json"))
+    is_ours = not old or (old.outputs and old.source and old.source.is_same(record.source))
+    stem = job.stem if is_ours else own_stem(job.stem, record.source)
+    tags = "".join(
+        f".{name}" if name == "anchors" else f".{name.replace('_', '-')}-{value:g}"
+        for name, value in _narrowing(record).items()
+    )
+    recipe = _digest(record.source.relative, record.model["digest"], record.settings)
+    names = dict.fromkeys([job.stem.name, stem.name, stem.name + tags, f"{stem.name}{tags}-{recipe}"])
+    return [replace(job, stem=stem.with_name(name)) for name in names]
+
+
+def _may_replace(job: Job, old: Record | None, new: Record, request: Request) -> bool:
+    if old is None:
+        return True
+    if not old.outputs or not old.source or not new.source:  # a record of `convert` or `live`
+        return False
+    present, same_video = _present(job, old), old.source.is_same(new.source)
+    if not present or (request.overwrite and (same_video or old.source.path == new.source.path)):
+        return True
+    # The record no longer says how much an output of an earlier run covers.
+    unknown = any(not output.current and output.product in request.formats for output in present.values())
+    return same_video and _covers(new, old) and not (unknown and _narrowing(new))
+
+
+def _covers(new: Record, old: Record) -> bool:
+    """Whether `new` has all the frames, faces and columns of `old`. Before tracking, its frames are not yet known."""
+    now, was = _extent(new), _extent(old)
+    if new.frames is None:
+        frames = now.start <= was.start and now.end >= was.end
+    else:
+        reaches = now.start < was.start and now.end >= was.end and bool(old.damage or not new.damage)
+        frames = new.frames >= (old.frames or 0) and (now.start == was.start or reaches)
+    # Anchors add a face, and with a limit on faces they choose the person.
+    same_people = now.anchors == was.anchors or (was.anchors is None and now.max_faces == math.inf)
+    faces = now.max_faces >= was.max_faces and now.min_face <= was.min_face and same_people
+    return frames and faces and now.aligned >= was.aligned and _columns(new) >= _columns(old)
+
+
+def _extent(record: Record) -> SimpleNamespace:
+    """The settings, with a number in place of each limit that is not set."""
+    given = {name: value for name, value in record.settings.items() if value is not None}
+    return SimpleNamespace(**vars(Settings()) | {"start": 0, "end": math.inf, "max_faces": math.inf} | given)
+
+
+def _columns(record: Record) -> set[str]:
+    return {*record.scheme.points, *record.scheme.measures} if record.scheme else set()
+
+
+def _narrowing(record: Record) -> dict[str, object]:
+    return {name: record.settings[name] for name in _NARROWING if record.settings[name] != getattr(Settings, name)}
+
+
+def _same_recipe(old: Record, new: Record) -> bool:
+    if not (old.source and new.source and old.source.modified_ns == new.source.modified_ns):
+        return False
+    same_options = old.model.get("digest") == new.model["digest"] and old.settings == new.settings
+    return same_options and old.source.is_same(new.source)
+
+
+def _present(job: Job, record: Record | None) -> dict[str, Output]:
+    outputs = record.outputs if record else {}
+    return {name: output for name, output in outputs.items() if job.stem.with_name(name).is_file()}
+
+
+def _has_products(job: Job, record: Record, request: Request) -> bool:
+    wanted = {job.stem.with_name(name): out for name, out in record.outputs.items() if out.product in request.products}
+    whole = all(out.current and path.is_file() and path.stat().st_size == out.bytes for path, out in wanted.items())
+    return whole and {output.product for output in wanted.values()} == request.products
+
+
+def _refuse_pictures(job: Job, request: Request, source: Source, replaced: Iterable[str]) -> None:
+    if request.hide_picture:
+        refuse_pictures(job.stem, replaced, source)
+
+
+def _outcome(job: Job, request: Request, record: Record) -> Outcome:
+    names = [name for name, output in record.outputs.items() if output.product in request.products]
+    paths = tuple(map(job.stem.with_name, names))
+    return Outcome(job.source, "tracked", record.damage, record.frames or 0, record.frames_with_face or 0, paths)
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:12]
 
 
 def _hash(path: Path) -> str:
@@ -107,4 +198,4 @@ def _hash(path: Path) -> str:
 
 
 def _in_the_way(job: Job, path: Path, why: str) -> FacetrailError:
-    return FacetrailError(f"{job.source}: {path} {why}, so it stays: move it, or choose another folder with -o")
+    return FacetrailError(f"{job.source}: {path} {why}, so it stays: {_REMEDY}")

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from facetrail.cores import usable_cores
 from facetrail.errors import FacetrailError
-from facetrail.stages.batch.clip import outcome_of, track_clip
+from facetrail.stages.batch.clip import track_clip
 from facetrail.stages.batch.job import Job, Outcome, Progress, Request
-from facetrail.stages.batch.outputs import finished_record
+from facetrail.stages.batch.outputs import finished
 from facetrail.stages.batch.processes import run_in_processes
 
 
@@ -24,11 +24,11 @@ def run_batch(
     pending = []
     for job in jobs:
         try:
-            record = finished_record(job, request)
+            outcome = finished(job, request)
         except FacetrailError, OSError:  # the job meets this again, and reports it
-            record = None
-        if record:
-            yield replace(outcome_of(job, request, record), status="skipped")
+            outcome = None
+        if outcome:
+            yield replace(outcome, status="skipped")
         else:
             pending.append(job)
     pending.sort(key=_size, reverse=True)  # a long clip that started last would keep one core busy alone

@@ -4,12 +4,13 @@ import itertools
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from facetrail.atomic import Placement, publish, staging
 from facetrail.errors import FacetrailError
 from facetrail.stages.live.session import Session
 from facetrail.stages.measure import measure_names
@@ -18,6 +19,7 @@ from facetrail.tracks.writer import TrackWriter
 from facetrail.video.frame import Frame
 from facetrail.video.recorder import Recorder
 
+_SUFFIXES = (".mkv", ".csv", ".json")
 QUEUED = 8  # frames waiting for the encoder; few enough to finish within a moment of Ctrl-C
 
 
@@ -41,7 +43,6 @@ class Recording:
         self._thread = ThreadPoolExecutor(1, "facetrail-recording")
         self.path = folder
         with self._reporting():
-            folder.mkdir(parents=True, exist_ok=True)
             self.path = _claim_name(folder)
         self._tracks = TrackWriter(self.path.with_suffix(".csv"), scheme, measure_names(scheme))
         self._tracks.flush()  # so that its kernel is ready too
@@ -81,8 +82,8 @@ class Recording:
 
     def _remove(self) -> None:
         """No frame ever came."""
-        self.path.unlink()
-        self.path.with_suffix(".csv").unlink()
+        for suffix in _SUFFIXES:
+            self.path.with_suffix(suffix).unlink()
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -93,12 +94,11 @@ class Recording:
 
 
 def _claim_name(folder: Path) -> Path:
-    """Make an empty video file under a name that no other recording has, even one started in the same second."""
+    """Publish empty files, which then grow in place, so that they can be read after a crash."""
     stem = f"live-{datetime.now():%Y%m%d-%H%M%S}"
-    for number in itertools.count(1):
-        path = folder / (f"{stem}.mkv" if number == 1 else f"{stem}-{number}.mkv")
-        if not any(path.with_suffix(suffix).exists() for suffix in (".csv", ".json")):
-            with suppress(FileExistsError):
-                path.touch(exist_ok=False)
-                break
-    return path
+    stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    with staging(folder / "live") as staged:
+        for suffix in _SUFFIXES:
+            (staged / suffix).touch()
+        placements = (Placement({stem + suffix: staged / suffix for suffix in _SUFFIXES}) for stem in stems)
+        return publish(staged, placements, "choose another folder")[0]

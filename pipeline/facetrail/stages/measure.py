@@ -1,8 +1,8 @@
 """The stage that fills `Face.measures`."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from facetrail.model.face import Face
 from facetrail.model.scheme import Scheme
 from facetrail.tracking.measures import Gauge, measure_names
 from facetrail.video.frame import Frame
@@ -14,11 +14,8 @@ def measure_faces(frames: Iterable[Frame], scheme: Scheme, aligned: bool = False
     """Give each face the values of `measure_names(scheme, aligned)`, in place of any that it had."""
     gauge = Gauge(scheme, aligned)
 
-    # Built directly, since dataclasses.replace would cost more than the measures do.
     def measured(frame: Frame) -> Frame:
-        faces = [
-            Face(face.points, face.confidence, face.point_confidence, face.id, gauge(face)) for face in frame.faces
-        ]
+        faces = [replace(face, measures=gauge(face)) for face in frame.faces]
         return Frame(frame.index, frame.time, frame.picture, faces)
 
     return map(measured, frames)

@@ -8,6 +8,7 @@ smoothed hard, while a blink or a word passes almost untouched.
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,7 +77,7 @@ def smooth[Item](
         times, shapes = zip(*((time, seen[face.id]) for time, seen in window if face.id in seen), strict=True)
         estimate = local_line(np.array(times, float), np.array(shapes, float), now)
         points = keep_movement(np.ascontiguousarray(face.points, float), estimate, HEAD_NOISE, 0.0)
-        return Face(points, face.confidence, face.point_confidence, face.id, face.measures)
+        return replace(face, points=points)
 
     def finish(item: Item) -> tuple[Item, list[Face]]:
         return item, [smoothed(face, float(time_of(item))) for face in faces_of(item)]
@@ -103,4 +104,4 @@ class CausalSmoother:
             face.id: keep_movement(face.points, before.get(face.id, face.points), CAUSAL_HEAD_NOISE, least)
             for face in faces
         }
-        return [Face(self.last[face.id].copy(), face.confidence, face.point_confidence, face.id) for face in faces]
+        return [replace(face, points=self.last[face.id].copy()) for face in faces]

@@ -17,7 +17,7 @@ from facetrail.model.shape import similarity, transform
 from facetrail.stages.faces import track_faces
 from facetrail.stages.live.feed import Feed
 from facetrail.stages.measure import measure_faces
-from facetrail.tracking.appearance import face_look
+from facetrail.tracking.following import face_descriptor
 from facetrail.tracking.measures import Gauge
 from facetrail.tracking.smoothing import CausalSmoother
 from facetrail.tracking.tracker import Tracker
@@ -116,5 +116,5 @@ def _warm_up(model: Model) -> None:
     # Noise gives the detector nothing to work on, and the tracker no face.
     strongest(np.ones((1, 5)))
     transform(similarity(1.0, 0.0, 0.0, 0.0), face.points)
-    face_look(noise, face.points)
+    face_descriptor(noise, face.points)
     Gauge(model.scheme).values(face.points, face.point_confidence)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from facetrail.model.scheme import face87
+from facetrail.tracking.pose import rotation
 from facetrail.tracks.csv_in import Line, read_numbers
 from facetrail.tracks.record import Record
 from facetrail.tracks.stream import TableStream
@@ -92,8 +93,6 @@ def write(stream: TableStream, path: Path) -> list[Path]:
 
 def _to_openface(pose: Values) -> Values:
     """(rows, 3) radians such that Rx Ry Rz is the rotation of our yaw, pitch and roll."""
-    from facetrail.tracking.pose import rotation
-
     matrix = rotation(*pose.T)
     about_x = np.arctan2(-matrix[:, 1, 2], matrix[:, 2, 2])
     about_z = np.arctan2(-matrix[:, 0, 1], matrix[:, 0, 0])
@@ -101,8 +100,6 @@ def _to_openface(pose: Values) -> Values:
 
 
 def _from_openface(radians: Values) -> Values:
-    from facetrail.tracking.pose import rotation  # readers of the other formats need not wait for numba
-
     about_x, about_y, about_z = np.degrees(radians).T
     matrix = rotation(0, -about_x, 0) @ rotation(-about_y, 0, 0) @ rotation(0, 0, about_z)
     pitch = -np.arctan2(matrix[:, 2, 1], matrix[:, 2, 2])

@@ -17,9 +17,19 @@ from tests.video.clips import number_of, numbered, write_clip
 
 DEVICES = {
     "v4l2": [("/dev/video10", "Loopback", []), ("/dev/video2", "Front", [])],
-    "avfoundation": [("0", "Front", ["video"]), ("1", "Capture screen 0", ["video"]), ("0", "Microphone", ["audio"])],
+    "avfoundation": [
+        ("0", "Front  [uid:0x14200000] [serial:CC26]", ["video"]),
+        ("1", "Capture screen 0", ["video"]),
+        ("0", "Microphone", ["audio"]),
+    ],
     "dshow": [("@device_cm_1", "Microphone", ["audio"]), ("@device_pnp_2", "Front", ["video"])],
 }
+# FFmpeg logs each line in pieces, and gives a camera whose kind it cannot tell as "none".
+DSHOW_LISTING = [
+    *('"Front (HD)"', " (video", ")", "\n", '  Alternative name "@device_pnp_\\\\?\\usb#vid_04f2\\global"\n'),
+    *('"OBS Virtual Camera"', " (none)", "\n", '  Alternative name "@device_sw_{860B}"\n'),
+    "Could not enumerate audio only devices (or none found).\n",
+]
 
 
 @pytest.fixture
@@ -30,16 +40,24 @@ def raw_frames(tmp_path):
 @pytest.fixture
 def machine(monkeypatch, raw_frames):
     """Set `.platform` and `.refuse`, a function from the options to an errno; `.opened` lists the attempts."""
-    machine = SimpleNamespace(platform="linux", devices=DEVICES, opened=[], refuse=lambda options: None)
+    machine = SimpleNamespace(
+        platform="linux", devices=DEVICES, has_microphone=True, opened=[], refuse=lambda options: None
+    )
     really_open = av.open
 
     def open_device(address, format, options):
+        if "list_devices" in options:
+            for piece in DSHOW_LISTING:
+                av.logging.log(av.logging.INFO, "dshow", piece)
+            raise av.error.ExitError(-1, "Immediate exit requested")
         machine.opened.append((format, address, options))
         if code := machine.refuse(options):
             av.error.err_check(-code)
         return really_open(raw_frames)
 
     def devices(format):
+        if format == "dshow" and not machine.has_microphone:
+            av.error.err_check(-errno.EIO)
         return [av.DeviceInfo(name, text, False, kinds) for name, text, kinds in machine.devices.get(format, [])]
 
     monkeypatch.setattr(cameras, "sys", machine)
@@ -69,6 +87,53 @@ def test_the_list_names_only_cameras(machine, capsys):
     machine.platform = "darwin"
     live_command(list_cameras=True)
     assert capsys.readouterr().out == "0  Front  (0)\n"
+
+
+def test_a_pc_without_a_microphone_lists_and_opens_its_cameras(machine, model):
+    machine.platform, machine.has_microphone = "win32", False
+    assert [camera.description for camera in cameras.list_cameras()] == ["Front (HD)", "OBS Virtual Camera"]
+    assert av.logging.get_level() is None
+    with facetrail.live(None, model) as session:
+        next(session)
+    assert machine.opened[0][1] == "video=@device_pnp_\\\\?\\usb#vid_04f2\\global"
+
+
+def chosen_mode(machine, platform, modes, size=None, rate=None):
+    """Which of a camera's modes, each a size and its lowest and highest rate, FFmpeg ends up in."""
+
+    def matching(options):
+        asked = float(options.get("framerate", 29.97 if platform == "darwin" else 0))
+        return [
+            (size, asked or highest)
+            for size, lowest, highest in (modes[::-1] if platform == "darwin" else modes)
+            if options.get("video_size", size) == size
+            and (abs(asked - highest) < 0.01 if platform == "darwin" else not asked or lowest <= asked <= highest)
+        ]
+
+    machine.platform, machine.refuse = platform, lambda options: None if matching(options) else errno.EIO
+    cameras.open_camera(cameras.find_camera(None), size, rate).close()
+    return matching(machine.opened[-1][2])[0]
+
+
+@pytest.mark.parametrize("fastest", [30, 25, 15, 12.5])
+def test_windows_gives_the_fast_mode_of_a_size(machine, fastest):
+    modes = [("640x480", 5, 30), *[("1280x720", 5, 10)] * (fastest >= 15), ("1280x720", fastest, fastest)]
+    assert chosen_mode(machine, "win32", modes, (1280, 720)) == ("1280x720", fastest)
+
+
+@pytest.mark.parametrize("rate", [30, 25, 29.97, 60])
+@pytest.mark.parametrize("size", ["1280x720", "1920x1080", "640x480"])
+def test_a_mac_opens_wide_at_a_rate_that_its_camera_has(machine, size, rate):
+    modes = [(size, 1, rate), ("1552x1552", 1, 30)]
+    assert chosen_mode(machine, "darwin", modes) == (size, rate)
+    assert chosen_mode(machine, "darwin", modes, tuple(map(int, size.split("x")))) == (size, rate)
+    assert chosen_mode(machine, "darwin", modes, rate=round(rate)) == (size, rate)
+
+
+def test_a_mac_takes_an_unusual_size_if_there_is_no_other_but_never_another_than_was_asked(machine):
+    assert chosen_mode(machine, "darwin", [("800x600", 1, 15)]) == ("800x600", 15)
+    with pytest.raises(FacetrailError, match=r"Front: .*try another size or rate"):
+        chosen_mode(machine, "darwin", [("800x600", 1, 15)], (1280, 720))
 
 
 def test_a_camera_without_mjpeg_is_opened_raw(machine, model):

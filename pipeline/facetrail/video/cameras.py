@@ -3,10 +3,13 @@
 import errno
 import re
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import av
+import av.logging
 from av.container import InputContainer
 
 from facetrail.errors import FacetrailError
@@ -27,6 +30,9 @@ PLATFORMS = {
     ),
     "win32": Platform("dshow", "video={}", "allow desktop apps under Settings > Privacy & security > Camera"),
 }
+# macOS and Windows refuse a mode that the camera lacks, so the usual ones are tried in turn.
+FULL_RATES, LOW_RATES = (30, 29.97, 25, 60, 59.94, 50, 24), (20, 15, 10, 5)
+MAC_SIZES = ((1280, 720), (1920, 1080), (640, 480))  # left to itself, FFmpeg takes the last mode, which may be square
 
 
 @dataclass(frozen=True)
@@ -43,15 +49,29 @@ def list_cameras() -> list[Camera]:
     """The default one first."""
     try:
         devices = av.enumerate_input_devices(this_platform().device_format)
-    except av.FFmpegError:  # DirectShow's answer when there are none
-        return []
+    except av.FFmpegError:  # DirectShow's answer if there is no camera, but also if there is no microphone
+        return _logged_cameras() if sys.platform == "win32" else []
     if sys.platform == "linux":  # they come in the order of the folder
         devices.sort(key=lambda device: (len(device.name), device.name))
     return [
-        Camera(device.name, device.description)
+        Camera(device.name, re.sub(r"\s+\[(uid|serial):.*", "", device.description))  # macOS appends these
         for device in devices
         if "video" in (device.media_types or ["video"]) and not device.description.startswith("Capture screen")
     ]
+
+
+def _logged_cameras() -> list[Camera]:
+    """DirectShow's cameras as FFmpeg prints them, which it does with or without a microphone."""
+    level = av.logging.get_level()
+    av.logging.set_level(av.logging.INFO)
+    try:
+        with av.logging.Capture() as logs, suppress(av.FFmpegError):  # a listing always ends in an error
+            av.open("dummy", format="dshow", options={"list_devices": "true"})
+    finally:
+        av.logging.set_level(level)
+    text = "".join(message for _, _, message in logs)
+    listed = re.findall(r'"(.+)" \(([a-z, ]+)\)\s+Alternative name "(.+)"', text)
+    return [Camera(device, description) for description, kinds, device in listed if kinds != "audio"]
 
 
 def find_camera(wanted: str | None) -> Camera:
@@ -75,30 +95,38 @@ def find_camera(wanted: str | None) -> Camera:
 def open_camera(camera: Camera, size: tuple[int, int] | None, rate: float | None) -> InputContainer:
     platform = this_platform()
     address = platform.address.format(camera.device)
-    *preferred, plain = _option_sets(platform, size, rate)
+    *preferred, last = _option_sets(platform, size, rate)
     for options in preferred:
-        try:
+        with suppress(av.FFmpegError):
             return av.open(address, format=platform.device_format, options=options)
-        except av.FFmpegError:
-            continue
     try:
-        return av.open(address, format=platform.device_format, options=plain)
+        return av.open(address, format=platform.device_format, options=last)
     except av.FFmpegError as error:
         raise FacetrailError(f"{camera.description}: {_remedy(error, asked=bool(size or rate))}") from error
 
 
 def _option_sets(platform: Platform, size: tuple[int, int] | None, rate: float | None) -> list[dict[str, str]]:
     """What to try, in order."""
-    options = dict(QUICK_START)
-    if size:
-        options["video_size"] = f"{size[0]}x{size[1]}"
-    if rate:
-        options["framerate"] = f"{rate:g}"
-    if platform.device_format == "avfoundation":  # its default rate, 29.97, is one that most Macs refuse
-        return [{"framerate": "30", "pixel_format": "nv12"} | options]
-    if platform.device_format == "v4l2":  # uncompressed, USB 2 carries large frames at only 5 to 10 a second
-        return [options | {"input_format": "mjpeg"}, options]
-    return [options]
+
+    def mode(size: tuple[int, int] | None, rate: float | None, **others: str) -> dict[str, str]:
+        asked = {"video_size": size and f"{size[0]}x{size[1]}", "framerate": rate and f"{rate:g}"}
+        return QUICK_START | {name: value for name, value in asked.items() if value} | others
+
+    # Uncompressed, USB 2 carries large frames at only 5 to 10 a second.
+    if platform.device_format == "v4l2":
+        return [mode(size, rate, input_format="mjpeg"), mode(size, rate)]
+    # Whoever asks for 30 means 29.97 too.
+    near = rate and [rate, *(each for each in FULL_RATES if 0 < abs(each - rate) < 0.1)]
+    if platform.device_format == "dshow":  # given only a size, it takes the first mode, often the uncompressed one
+        rates = near or ([*FULL_RATES, *LOW_RATES[:2]] if size else [])
+        return [mode(size, each) for each in rates] + [mode(size, None)] * (not rate)
+    # AVFoundation takes only a rate that is some mode's highest.
+    sizes = [[size]] if size else [MAC_SIZES, [None]]
+    return [
+        mode(*each, pixel_format="nv12")
+        for some_sizes, some_rates in product(sizes, [near] if near else [FULL_RATES, LOW_RATES])
+        for each in product(some_sizes, some_rates)
+    ]
 
 
 def _remedy(error: av.FFmpegError, asked: bool) -> str:

@@ -86,6 +86,17 @@ def test_observed_time_follows_the_timestamps(run, group):
     assert [row[3] for row in rows(group.with_name("out.faces.csv"))[1:]] == ["8.000", "30.000", "16.000"]
 
 
+@pytest.mark.parametrize(("slower", "pause"), [(1, 0.5), (1, 3000), (100, 3000)])
+def test_a_pause_is_not_observed_time_but_a_time_lapse_is(run, group, slower, pause):
+    tracks = read_tracks(group)
+    paused = {
+        name: slower * time + pause * (time > 5) for name, time in [("time", tracks.time), ("times", tracks.times)]
+    }
+    write_tracks(replace(tracks, **paused), "paused.csv")
+    run("convert", "paused.csv", "out.csv", "--events")
+    assert [float(row[3]) / slower for row in rows(group.with_name("out.faces.csv"))[1:]] == [8, 20, 8]
+
+
 def test_ids_are_dropped_merged_and_renamed_and_every_frame_keeps_a_row(run, group):
     run("convert", group, "one.csv", "--drop", "1", "--merge", "2, 0", "--rename", "2=7")
     before, after = read_tracks(group), read_tracks("one.csv")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from facetrail.model.scheme import Scheme
@@ -10,6 +11,10 @@ from facetrail.model.scheme_json import ALIGNED
 from facetrail.tracking.blinks import Blinks, find_blinks
 from facetrail.tracks.stream import TableStream
 from facetrail.tracks.table import CONFIDENCE, FACE, FIRST_POINT, FRAME, TIME, Values
+
+# A step in time is a pause if it is longer than both of these: seconds, and usual steps among its neighbours.
+SHORTEST_PAUSE, PAUSE_FRAMES = 0.25, 4.5
+NEIGHBOURS = 4  # on either side
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +24,7 @@ class Timeline:
     face: int
     frame: NDArray[np.int64]
     time: Values
-    duration: Values  # seconds until the video's next frame
+    duration: Values  # seconds until the video's next frame, without any pause
     confidence: Values
     bounds: Values  # (rows, 4): the points' least x and y, then their greatest
     measures: dict[str, Values]
@@ -88,7 +93,11 @@ def _eye_widths(points: NDArray[np.complexfloating], scheme: Scheme) -> list[Val
 
 
 def _durations(frame: Values, time: Values) -> Values:
-    """By the timestamps, since the rate may vary. The last frame lasts as long as the one before."""
+    """By the timestamps, since the rate may vary. A frame before a pause or a hole lasts as its neighbours do."""
     frames, first_rows, which = np.unique(frame, return_index=True, return_inverse=True)
     steps = np.diff(time[first_rows]) / np.diff(frames)
+    if len(long := np.flatnonzero(steps > SHORTEST_PAUSE)):
+        around = sliding_window_view(np.pad(steps, NEIGHBOURS, constant_values=np.nan), 2 * NEIGHBOURS + 1)[long]
+        usual = np.nanquantile(around, 0.5, axis=1, method="lower")
+        steps[long] = np.where(steps[long] > PAUSE_FRAMES * usual, usual, steps[long])
     return np.append(steps, steps[-1] if len(steps) else 0.0)[which]

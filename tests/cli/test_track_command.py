@@ -119,6 +119,27 @@ def test_a_truncated_video_keeps_its_rows_and_says_where_on_every_run(facetrail,
         assert 20 < sum(1 for _ in overlay.decode(video=0)) == len(frames)
 
 
+@pytest.mark.parametrize("suffix", ["avi", "mkv", "mpg", "ts", "webm", "wmv"])
+def test_a_video_with_a_hole_keeps_its_rows_and_says_where(facetrail, shared_data, suffix):
+    code, lines = facetrail("track", shared_data.parent / f"cases/videos/hole_{suffix}.{suffix}", "--output", ".")
+    assert code == 1
+    assert "damaged near frame" in lines[-1]
+    assert read_tracks(f"hole_{suffix}.csv").times[-1] == pytest.approx(119 / 30, abs=0.002)
+
+
+def test_a_folder_s_heic_photos_are_tracked(facetrail, shared_data, tmp_path):
+    (tmp_path / "photos").mkdir()
+    (tmp_path / "photos/iphone.HEIC").write_bytes((shared_data.parent / "cases/videos/iphone.HEIC").read_bytes())
+    assert not facetrail("track", "photos", "--output", "out").code
+    assert len(read_tracks("out/iphone.csv").face) == 1
+
+
+def test_the_jump_between_joined_recordings_is_not_observed_time(facetrail, shared_data):
+    assert not facetrail("track", shared_data.parent / "cases/videos/joined_jump.ts", "--events", "--output", ".").code
+    observed = np.genfromtxt("joined_jump.faces.csv", delimiter=",", names=True)["observed"]
+    assert observed.sum() == pytest.approx(len(read_tracks("joined_jump.csv").face) / 30, abs=0.01)
+
+
 def test_on_a_terminal_a_files_name_is_not_markup(put, start):
     put("[bold]clip.mp4")
     terminal, screen = pty.openpty()

@@ -42,7 +42,7 @@ def write_clip(path, pictures, codec="libx264", *, times=None, sound=None, muxer
         context = stream.codec_context
         context.height, context.width = pictures[0].shape[:2]
         context.pix_fmt, context.bit_rate = pixel_format, 0 if codec.startswith("libx") else 2_000_000
-        if times is not None:
+        if times is not None and codec != "mpeg2video":  # which allows only the standard rates
             context.time_base = Fraction(1, 1000)
         if prepare:
             prepare(stream)

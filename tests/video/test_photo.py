@@ -4,6 +4,7 @@ import zlib
 
 import numpy as np
 import PIL.Image
+import pillow_heif
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -36,6 +37,22 @@ def test_every_exif_orientation_comes_out_upright(tmp_path, suffix, mode):
         PIL.Image.fromarray(stored).convert(mode).save(path := tmp_path / f"photo{suffix}", exif=exif)
         assert np.abs(read_photo(path).astype(int) - UPRIGHT).mean() < 2
         assert np.abs(read_photo(path, grey=True).astype(int) - UPRIGHT[..., 0]).mean() < 2
+
+
+@pytest.mark.parametrize("name", ["photo.HEIC", "misnamed.jpg"])
+def test_a_heic_photo_in_tiles_comes_out_whole_and_upright(tmp_path, name):
+    for orientation in (1, 6, 7):
+        exif = PIL.Image.Exif()
+        exif[0x0112] = orientation
+        stored = STORED[orientation].repeat(4, axis=0).repeat(4, axis=1)
+        heif = pillow_heif.from_pillow(PIL.Image.fromarray(stored))
+        heif.save(tmp_path / name, exif=exif.tobytes(), tile_size=64, enc_params={"preset": "ultrafast"})
+        assert b"grid" in (tmp_path / name).read_bytes()
+        (frame,) = read_all(tmp_path / name)
+        assert np.abs(frame.picture.rgb()[::4, ::4].astype(int) - UPRIGHT).mean() < 2
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-200])
+    with pytest.raises(FacetrailError, match=name):
+        read_photo(tmp_path / name)
 
 
 def test_a_photo_is_a_video_of_one_frame(samples):

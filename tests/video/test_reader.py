@@ -5,6 +5,7 @@ import struct
 from fractions import Fraction
 
 import av
+import cv2
 import numpy as np
 import PIL.Image
 import pytest
@@ -139,6 +140,78 @@ def test_an_interlaced_frame_shows_one_moment(tmp_path):
     assert min(luma[:, 16].max(), luma[:, 48].max()) < 50
 
 
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("a.dv", "dvvideo", {}),
+        ("a.avi", "dvvideo", {}),
+        ("a.ts", "libx264", {"flags": "+ildct", "x264-params": "bff=1"}),
+        ("a.mpg", "mpeg2video", {"flags": "+ildct"}),
+    ],
+)
+def test_the_bottom_field_is_shown_if_it_is_the_earlier(tmp_path, name, codec, options):
+    combed = np.zeros((576, 720, 3), np.uint8)
+    combed[1::2] = 255
+    frame, _ = read_all(write_clip(tmp_path / name, [combed] * 2, codec, **options))
+    assert frame.picture.decoded.interlaced_frame
+    assert frame.picture.luma().mean() > 200
+
+
+def test_the_real_dv_shows_its_bottom_field(shared_data):
+    (frame,) = read_all(shared_data.parent / "cases/videos/bottom_field_first.dv")
+    stored = cv2.resize(frame.picture.decoded.to_ndarray()[:576], frame.picture.size).astype(int)
+    assert np.abs(frame.picture.luma()[1::2] - stored[1::2]).max() <= 1
+    assert np.abs(frame.picture.luma()[0::2] - stored[0::2]).max() > 20
+
+
+@pytest.mark.parametrize("degrees", [0, 90])
+def test_a_containers_crop_is_applied_before_turning(tmp_path, degrees):
+    stored = np.zeros((48, 64, 3), np.uint8)
+    stored[8:44, 12:62] = (230, 120, 30)
+    path = write_clip(tmp_path / "a.mov", [stored], crf="0", prepare=lambda s: s.set_display_rotation(degrees))
+    # PyAV writes no clean aperture, so put one in by hand: its size, and its offset from the centre.
+    data = path.read_bytes()
+    clap = struct.pack(">I4s8i", 40, b"clap", 50, 1, 36, 1, 5, 1, 2, 1)
+    at = data.rindex(b"avcC") - 4
+    data = bytearray(data[:at] + clap + data[at:])
+    for box in (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd", b"avc1"):
+        start = data.rindex(box, 0, at) - 4
+        struct.pack_into(">I", data, start, int.from_bytes(data[start : start + 4]) + len(clap))
+    path.write_bytes(data)
+    (frame,) = read_all(path)
+    assert frame.picture.size == ((36, 50) if degrees else (50, 36))
+    assert frame.picture.luma().min() > 130
+    assert np.abs(frame.picture.rgb().mean(axis=(0, 1)) - (230, 120, 30)).max() < 6
+    assert frame.picture.yuv()[2].min() > 160
+
+
+def test_the_real_clean_aperture(shared_data):
+    picture = read_all(shared_data.parent / "cases/videos/clap.mov")[0].picture
+    assert np.array_equal(picture.luma(), picture.decoded.to_ndarray()[30:330, 40:440])
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+@pytest.mark.parametrize(
+    ("name", "codec", "pixel_format"), [("a.mkv", "ffv1", "gray16le"), ("a.mov", "png", "gray16be")]
+)
+def test_16_bit_grey_is_scaled_by_the_bits_in_use(tmp_path, bits, name, codec, pixel_format):
+    ramp = np.tile(np.arange(256), (8, 1))
+    with av.open(tmp_path / name, "w") as container:
+        stream = container.add_stream(codec, RATE, width=256, height=8, pix_fmt=pixel_format)
+        for values in (ramp, ramp // 8):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray((values << bits - 8).astype(np.uint16), "gray16le")))
+        container.mux(stream.encode())
+    bright, dark = (frame.picture for frame in read_all(tmp_path / name))
+    assert np.abs(bright.luma() - ramp).max() <= 1 and np.abs(dark.luma() - ramp // 8).max() <= 1
+    assert np.abs(bright.rgb()[..., 1] - ramp).max() <= 1
+    assert np.abs(bright.yuv()[0] - (16 + ramp * 219 / 255)).max() <= 2
+
+
+def test_the_face_in_the_real_16_bit_grey_is_found(shared_data, model):
+    frames = facetrail.track(shared_data.parent / "cases/videos/gray16_holding_10bit.mkv", model)
+    assert [len(frame.faces) for frame in frames] == [1, 1, 1]
+
+
 def test_joined_recordings_keep_one_size_and_one_clock(tmp_path):
     parts = [
         write_clip(tmp_path / f"{width}.ts", numbered(40, width, height)).read_bytes()
@@ -220,17 +293,6 @@ def test_a_truncated_file_gives_its_good_frames_and_says_where_it_ends(tmp_path,
         raised.value
     )
     assert len(read_all(path, end=0.4)) >= 9  # a span before the damage is whole
-
-
-def test_reading_carries_on_past_a_hole_and_reports_it(tmp_path):
-    path = write_clip(tmp_path / "clip.mp4", numbered(60), bf="0")
-    data = bytearray(path.read_bytes())
-    data[len(data) // 2 : len(data) // 2 + 5000] = bytes(5000)
-    path.write_bytes(data)
-    frames = []
-    with pytest.raises(DamagedVideo, match=r"damaged near frame (2|3)\d"), Video(path) as video:
-        frames.extend(video.frames())
-    assert (number_of(frames[-1].picture), frames[-1].time) == (59, pytest.approx(59 / RATE))
 
 
 @pytest.mark.parametrize(

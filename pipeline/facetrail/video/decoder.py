@@ -1,17 +1,22 @@
 """A local file's video stream, decoded."""
 
+import math
+from bisect import bisect_left
+from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
 import av
 from av.container import InputContainer
+from av.format import Flags
 from av.stream import Discard, Disposition, Stream
 
 from facetrail.cores import usable_cores
 from facetrail.errors import FacetrailError
+from facetrail.video.containers import ContainerFile
 from facetrail.video.inputs import MAX_FRAME_PIXELS, too_large
-from facetrail.video.truncation import ends_early
 
 # Playlists and image2's patterns open other files and addresses, and FFmpeg would render text files as video.
 NOT_VIDEO = {"hls", "dash", "concat", "imf", "image2", "sdp", "rtp", "rtsp", "sap", "tty", "bin", "xbin", "adf", "idf"}
@@ -20,13 +25,22 @@ DECODER_LIMIT = {"max_pixels": str(MAX_FRAME_PIXELS + 2**20)}
 FALLBACK_RATE = 25.0
 MAX_REORDER = 16  # frames by which H.264 and HEVC may store a frame out of order
 MAX_THREADS = 8  # each holds frames of its own, and more would outrun the tracker anyway
+TS_OPTIONS = {"resync_size": str(2**31 - 1)}  # search past a hole of any size
+CHUNK_HEADERS = 24  # bytes between two packets that leave no room for a hole
+COUNTED = {"avi", "asf", "ogg"}  # containers whose timestamps may run on evenly across a hole
+ZEROS = bytes(512)  # a sector of a disk
+MAX_READ_ERRORS = 1000  # in a row; each passes over a part of a hole
 
 
 def open_local(path: Path) -> InputContainer:
     """Open a file so that neither its name nor its content can lead to another file or to the network."""
     options = {"protocol_whitelist": "file", "format_whitelist": ",".join(av.formats_available - NOT_VIDEO)}
     try:
-        return av.open(f"file:{path.absolute()}", container_options=options, options=DECODER_LIMIT)
+        container = av.open(f"file:{path.absolute()}", container_options=options, options=DECODER_LIMIT)
+        if container.format.name != "mpegts":
+            return container
+        container.close()
+        return av.open(f"file:{path.absolute()}", container_options=options | TS_OPTIONS, options=DECODER_LIMIT)
     except av.FFmpegError as error:
         with path.open("rb") as file:
             if file.read(8).endswith(b"ftyp"):
@@ -44,7 +58,7 @@ def video_stream(container: InputContainer, source: Path | str) -> av.VideoStrea
         content = "sound and cover art" if container.streams.video else "sound" if container.streams.audio else "data"
         raise FacetrailError(f"{source}: has no video, only {content}")
     if container.metadata.get("major_brand") in ("heic", "heix", "mif1"):  # FFmpeg would give one tile of it
-        raise FacetrailError(f"{source}: HEIC photos cannot be read; export it as JPEG")
+        raise FacetrailError(f"{source}: this is a HEIC photo; give it the suffix .heic")
     best = container.streams.best("video")
     stream = next((stream for stream in streams if stream is best), streams[0])
     if stream.codec_context is None:
@@ -69,7 +83,10 @@ def frame_rate(stream: av.VideoStream) -> float:
 
 
 class Decoder:
-    """Decodes what it can, as a player does, and notes in `lost_after` where it first could not."""
+    """Decodes what it can, as a player does, and notes what it could not.
+
+    `damaged` holds the numbers, counted from where decoding began, of the frames that are spoilt or precede a hole.
+    """
 
     def __init__(self, path: Path, threads: int = 0) -> None:
         self.container = open_local(path)
@@ -82,17 +99,24 @@ class Decoder:
         self.stream.codec_context.thread_type = "AUTO"
         self.stream.codec_context.thread_count = threads or min(MAX_THREADS, usable_cores() + 1)
         self.rate = frame_rate(self.stream)
-        self._path, self._format, self._torn = path, self.container.format.name, False
-        self.lost_after: int | None = None  # a count of frames
+        self.file = ContainerFile(path, self.container.format.name.split(",")[0])
+        self.damaged: set[int] = set()
+        self.has_other_video = False  # a part of the file is in a stream that is not read
+        # Without timestamps or an index, nothing tells how many frames a hole took.
+        self.loses_time = bool(self.container.format.flags & Flags.no_timestamps.value)
+        self._path, self._torn, self._count = path, False, 0
+        self._holes: deque[float] = deque()  # the last timestamp before each hole that decoding has yet to reach
+        self._stamps: deque[int] = deque(maxlen=4)  # of the last packets, among which B-frames hide the latest
         self._origin = (self.container.start_time or 0) / av.time_base
         self._tick = float(self.stream.time_base or 0)
 
     def close(self) -> None:
         self.container.close()
+        self.file.close()
 
     def is_cut_short(self) -> bool:
         """By what the container declares, and by what has been decoded so far."""
-        return self._torn or ends_early(self._path, self._format)
+        return self._torn or self.file.ends_early()
 
     def seconds(self, pts: int) -> float:
         """A timestamp on the player's clock, which starts with the container."""
@@ -102,29 +126,62 @@ class Decoder:
         stated = (frame.duration or 0) * self._tick
         return stated if stated > 0.001 else 1 / self.rate
 
+    @property
+    def has_holes(self) -> bool:
+        """Among the packets that have been read but not decoded."""
+        return bool(self._holes)
+
     def frames(self, packets: Iterable[av.Packet] | None = None) -> Iterator[av.VideoFrame]:
-        count = 0
-        last = None
-        for packet in self._whole(self.container.demux(self.stream) if packets is None else packets):
+        self._count, starts_whole, last = 0, None, None
+        for packet in chain(self.packets() if packets is None else packets, [None]):  # None drains the decoder
+            # A stream that was cut between key frames starts with packets that no player can show.
+            if starts_whole is None:
+                starts_whole = packet is not None and packet.is_keyframe
             try:
                 frames = self.stream.decode(packet)
             except av.FFmpegError:
-                # A stream that was cut between key frames starts with packets that no player can show.
-                if count and self.lost_after is None:
-                    self.lost_after = count
+                if self._count or starts_whole:
+                    self.damaged.add(max(self._count - 1, 0))
                 continue
             for last in frames:
-                count += 1
+                while self._holes and (last.pts is None or last.pts > self._holes[0]):
+                    self._holes.popleft()
+                    self.damaged.add(max(self._count - 1, 0))
+                starts_whole = starts_whole or last.key_frame
+                if last.is_corrupt and starts_whole:
+                    self.damaged.add(self._count)
+                self._count += 1
                 yield last
-        if last is not None and last.is_corrupt:
+        if self._holes:
+            self.damaged.add(self._count - 1)
+        elif last is not None and last.is_corrupt:
             self._torn = True
+
+    def packets(self, from_start: bool = True) -> Iterator[av.Packet]:
+        """The packets with their true timestamps, less a torn last one. Holes between them are noted."""
+        self._holes.clear()
+        self._stamps.clear()
+        is_hevc, suspect, doubt = self.stream.codec_context.name == "hevc", None, 0
+        for packet in self._chained(self._demuxed(), from_start):
+            # MPEG-TS marks a packet or two before lost ones. So it does before a join, but a key frame follows that.
+            if (doubt == 1 and not packet.is_keyframe) or (is_hevc and _has_zeroed_sector(bytes(packet))):
+                self._note_hole()
+            doubt = doubt - 1 if doubt and not packet.is_keyframe else 2 * packet.is_corrupt
+            self._stamps.append(packet.pts or packet.dts or 0)
+            # A torn packet's error would surface while draining, and take the decoder's good frames with it.
+            if suspect is not None:
+                yield suspect
+            suspect = packet if packet.is_corrupt else None
+            if suspect is None:
+                yield packet
+        self._torn |= suspect is not None
 
     def frames_from(self, key_pts: int) -> Iterator[av.VideoFrame] | None:
         """The frames from the key frame with this timestamp on, or None if the container cannot find it again."""
         for early in (0, 1, 10):  # seconds; formats without an index land only near the time asked for
             try:
                 self.container.seek(key_pts - round(early / self._tick), stream=self.stream)
-                packets = self.container.demux(self.stream)
+                packets = self.packets(from_start=False)
                 key = next((p for p in packets if p.is_keyframe and p.pts is not None and p.pts >= key_pts), None)
             except av.FFmpegError:
                 continue
@@ -132,26 +189,82 @@ class Decoder:
                 frames = self.frames(chain([key], packets))
                 # An open group of pictures starts with frames that belong before its key frame.
                 first = next((frame for frame in islice(frames, MAX_REORDER) if frame.pts == key_pts), None)
+                self._count, self.damaged = 1, set()
                 return chain([first], frames) if first is not None and first.key_frame else None
         return None
 
-    def _whole(self, packets: Iterable[av.Packet]) -> Iterator[av.Packet | None]:
-        """The packets, less a torn last one, and then None, which drains the decoder.
+    def _note_hole(self) -> None:
+        self._holes.append(max(self._stamps, default=-math.inf))
 
-        An error that surfaced while draining would take the good frames still in the decoder with it.
-        """
-        suspect = None
-        try:
-            for packet in packets:
-                if not packet.size:  # a repeated frame in some formats, but the end to a decoder
-                    continue
-                if suspect is not None:
-                    yield suspect
-                suspect = packet if packet.is_corrupt else None
-                if suspect is None:
-                    yield packet
-        except av.FFmpegError:
-            self._torn = True
-        if suspect is not None:
-            self._torn = True
-        yield None
+    def _demuxed(self) -> Iterator[av.Packet]:
+        """Some demuxers give up at a hole, but go on if they are asked again."""
+        errors = 0
+        while errors < MAX_READ_ERRORS:
+            with suppress(av.FFmpegError):
+                for packet in self.container.demux(self.stream):
+                    if packet.size:  # else a repeated frame in some formats, but the end to a decoder
+                        if errors:
+                            self._note_hole()
+                        errors = 0
+                        yield packet
+                break
+            errors += 1
+        self._torn |= errors > 0
+
+    def _chained(self, packets: Iterable[av.Packet], from_start: bool) -> Iterator[av.Packet]:
+        """Asks the container about the bytes between two packets wherever frames may be missing there."""
+        format = self.file.format
+        position: int | None = None  # of the last packet that has one, which ends at `end`
+        end, stamp, since, shift = 0, None, 0, 0
+        step = 1 / (self.rate * self._tick) if self._tick else math.inf  # the shortest between two frames so far
+        for packet in packets:
+            since += 1
+            if (pos := packet.pos) is not None and pos > (position or -1):
+                # Matroska stores no decoding times, and those that FFmpeg makes up show a gap some packets late.
+                now = packet.pts if format == "matroska" else packet.dts
+                passed = math.inf if now is None or stamp is None else abs(now - stamp)
+                is_steady = format not in COUNTED and 0 < passed < (since + 0.5) * step
+                if not is_steady and pos - end > CHUNK_HEADERS and (from_start or position is not None):
+                    self.has_other_video |= self.file.has_other_video(position, pos)
+                    if self.file.has_hole(position, pos):
+                        shift = self._pass_hole(packet, shift)
+                position, end, stamp, since, step = pos, pos + packet.size, now, 0, min(step, passed / since or step)
+            if shift:
+                packet.pts, packet.dts = (None if each is None else each + shift for each in (packet.pts, packet.dts))
+            yield packet
+        if position is not None:
+            self.has_other_video |= self.file.has_other_video(position, None)
+            has_all = format == "avi" and max(self._stamps) + 1 >= self.stream.frames
+            if not has_all and not self.is_cut_short() and self.file.has_hole(position, None):
+                self._note_hole()
+
+    def _pass_hole(self, packet: av.Packet, shift: int) -> int:
+        """Note the hole before a packet, and return the ticks to add to timestamps from there on."""
+        lost = self._lost_in_avi(packet) if self.file.format == "avi" and not self.loses_time else None
+        if lost != shift:  # else the chain is broken, but no frame is missing
+            self._note_hole()
+        if not self._stamps:
+            self._origin = 0.0  # FFmpeg took the first frame after the hole for the start
+        return max(shift, lost or 0)
+
+    def _lost_in_avi(self, packet: av.Packet) -> int:
+        """How many frames FFmpeg has missed before a packet. An AVI has no timestamps, so it just counts on."""
+        with open_local(self._path) as container:  # afresh, since FFmpeg adds its own count to the index as it reads
+            stream = container.streams[self.stream.index]
+            entries, chunk = stream.index_entries, (packet.pos or 0) - 8
+            at = bisect_left(entries, chunk, key=lambda entry: entry.pos)
+            if at < len(entries) and entries[at].pos == chunk:
+                lost = entries[at].timestamp - (packet.dts or 0)
+                if lost or entries[-1].timestamp + 1 == stream.frames:
+                    return lost
+            # The index is lost too. The header's count tells what is missing, which is right if there is one hole.
+            self.loses_time, last = True, 0
+            with suppress(av.FFmpegError):
+                for each in container.demux(stream):
+                    last = each.dts or last
+            return stream.frames - 1 - last
+
+
+def _has_zeroed_sector(data: bytes) -> bool:
+    """HEVC allows a run of zeros only before a start code or at the end, yet its decoder takes one anywhere."""
+    return ZEROS in data and data.partition(ZEROS)[2].lstrip(b"\0")[:1] > b"\1"

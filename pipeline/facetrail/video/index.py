@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-import av
 import numpy as np
 from numpy.typing import NDArray
 
@@ -36,7 +35,7 @@ class FrameIndex:
 def index_packets(path: Path, until: float = math.inf) -> FrameIndex | None:
     """An index that is complete up to `until` seconds, or None where only decoding can tell what the frames are."""
     with closing(Decoder(path)) as decoder:
-        container = decoder.container.format.name.split(",")[0]
+        container = decoder.file.format
         if container not in CONTAINERS or decoder.stream.codec_context.name not in CODECS or decoder.is_cut_short():
             return None
         opening = [(frame.pts, frame.interlaced_frame) for frame in islice(decoder.frames(), MAX_REORDER)]
@@ -64,18 +63,17 @@ def _scan(decoder: Decoder, first_pts: int, until: float) -> tuple[list[int], li
     stored: list[int] = []
     keys: list[int] = []
     beyond = 0
-    try:
-        for packet in decoder.container.demux(decoder.stream):
-            if not packet.size or packet.is_discard:  # an edit list cuts these out
-                continue
-            if packet.pts is None or packet.is_corrupt or (packet.pts < first_pts and len(stored) > MAX_REORDER):
-                return None
-            if packet.pts >= first_pts:  # earlier ones refer to frames from before a cut
-                stored.append(packet.pts)
-                keys += [packet.pts] * packet.is_keyframe
-            beyond += decoder.seconds(packet.pts) > until
-            if beyond > 3 * MAX_REORDER:
-                break
-    except av.FFmpegError:
-        return None
-    return stored, keys
+    for packet in decoder.packets():
+        if packet.is_discard:  # an edit list cuts these out
+            continue
+        if packet.pts is None or packet.is_corrupt or (packet.pts < first_pts and len(stored) > MAX_REORDER):
+            return None
+        if decoder.has_holes or not any(memoryview(packet)[:16]):  # an MP4's index still lists what a hole took
+            return None
+        if packet.pts >= first_pts:  # earlier ones refer to frames from before a cut
+            stored.append(packet.pts)
+            keys += [packet.pts] * packet.is_keyframe
+        beyond += decoder.seconds(packet.pts) > until
+        if beyond > 3 * MAX_REORDER:
+            break
+    return None if decoder.is_cut_short() else (stored, keys)

@@ -5,7 +5,22 @@ from pathlib import Path
 from facetrail.errors import FacetrailError
 
 PHOTO_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm"}
+    {
+        ".jpg",
+        ".jpeg",
+        ".jfif",
+        ".png",
+        ".bmp",
+        ".tif",
+        ".tiff",
+        ".webp",
+        ".avif",
+        ".heic",
+        ".heif",
+        ".hif",
+        ".ppm",
+        ".pgm",
+    }
 )
 # What a search of a folder picks up. A file that is named outright is read whatever its suffix.
 MEDIA_SUFFIXES = PHOTO_SUFFIXES | {

@@ -4,7 +4,7 @@ import os
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +13,12 @@ import PIL.ImageOps
 
 from facetrail.errors import FacetrailError
 from facetrail.model.face import Image
+from facetrail.video.containers import ContainerFile
 from facetrail.video.inputs import MAX_PHOTO_PIXELS, check_file, too_large
 
 # Pillow knows many more, some of which (EPS) start other programs.
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "GIF", "AVIF")
+HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
 _warning_filters = threading.Lock()
 
 
@@ -59,17 +61,29 @@ def open_photo(path: Path) -> Iterator[PIL.Image.Image]:
     check_file(path)
     try:
         with path.open("rb") as file:  # given a path, Pillow maps a raw TIFF into memory and then turns it wrongly
+            formats = (*FORMATS, _heif_format(path)) if file.read(12).endswith(HEIF_BRANDS) else FORMATS
             with _warning_filters, warnings.catch_warnings(action="ignore"):  # Pillow warns below our own size limit
-                photo = PIL.Image.open(file, formats=FORMATS)
+                photo = PIL.Image.open(file, formats=formats)
             if photo.width * photo.height > MAX_PHOTO_PIXELS:
                 raise too_large(path, MAX_PHOTO_PIXELS)
             yield photo
     except PIL.Image.DecompressionBombError as error:
         raise too_large(path, MAX_PHOTO_PIXELS) from error
     except PIL.UnidentifiedImageError as error:
-        raise FacetrailError(f"{path}: not a photo in a known format ({', '.join(FORMATS)})") from error
+        raise FacetrailError(f"{path}: not a photo in a known format ({', '.join(FORMATS)}, HEIC)") from error
     except (OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError) as error:  # Pillow's for bad data
         raise FacetrailError(f"{path}: the photo is damaged: {error}") from error
+
+
+def _heif_format(path: Path) -> str:
+    """Pillow's name for HEIC. Its plugin is loaded only for such a photo, to keep it out of every start."""
+    import pillow_heif
+
+    with closing(ContainerFile(path, "mov")) as file:
+        if file.ends_early():  # the plugin would leave the missing tiles blank
+            raise EOFError("it is cut short")
+    pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+    return "HEIF"
 
 
 def _to_8_bits(photo: PIL.Image.Image) -> PIL.Image.Image:

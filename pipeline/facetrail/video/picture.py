@@ -1,5 +1,6 @@
 """A decoded frame as a player shows it."""
 
+import struct
 import threading
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -8,20 +9,22 @@ from functools import cache, cached_property
 import av
 import cv2
 import numpy as np
+from av.filter import Graph
 from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import ColorRange, VideoReformatter
 
 from facetrail.model.face import Image
 
 BLACK = (16, 128, 128)  # Y, U, V
-BOTTOM_FIELD_FIRST = (3, 5)  # AV_FIELD_BB and AV_FIELD_BT
+FIRST_FIELD = {2: 0, 3: 1, 4: 0, 5: 1}  # by AVFieldOrder: TT, BB, TB, BT
+NO_CROP = (0, 0, 0, 0)
 FULL_TO_LIMITED = [(219 / 255, 16.0), *[(224 / 255, 128 - 128 * 224 / 255)] * 2]  # gain and offset of Y, U, V
 YUV_MATRICES = {1, 2, 4, 5, 6, 7, 9}  # AVColorSpace: BT.709, unstated, BT.601 and its kin, BT.2020
 
 
 @dataclass(frozen=True)
 class Layout:
-    """How stored pixels become shown ones: transposed, flipped, scaled to `fitted`, then centred in `size`."""
+    """How stored pixels become shown ones: cropped, transposed, flipped, scaled to `fitted`, then centred in `size`."""
 
     transposed: bool
     flip_x: bool
@@ -30,6 +33,8 @@ class Layout:
     stored: tuple[int, int]
     fitted: tuple[int, int]
     size: tuple[int, int]
+    crop: tuple[int, ...] = NO_CROP  # the container's, in stored pixels: top, bottom, left, right
+    grey_bits: int = 0  # those that the first frame uses, if it is 16-bit grey
 
     @classmethod
     def of(cls, frame: av.VideoFrame, stream: av.VideoStream) -> Layout:
@@ -39,23 +44,26 @@ class Layout:
         a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
         transposed = abs(b) > abs(a)  # a stored x, y is shown at a x + c y, b x + d y
         flip_x, flip_y = (c < 0, b < 0) if transposed else (a < 0, d < 0)
-        size = _shown_size(frame, stream.sample_aspect_ratio, transposed)
-        first_field = int(stream.codec_context.field_order in BOTTOM_FIELD_FIRST)
-        return cls(transposed, flip_x, flip_y, first_field, (frame.width, frame.height), size, size)
+        crop = _crop(frame, stream)
+        size = _shown_size(frame, crop, stream.sample_aspect_ratio, transposed)
+        first_field = (_first_field(frame, stream) + crop[0]) % 2
+        bits = _bits_in_use(_deep_grey(frame)) if frame.format.name.startswith("gray16") else 0
+        return cls(transposed, flip_x, flip_y, first_field, (frame.width, frame.height), size, size, crop, bits)
 
     @cached_property
     def is_plain(self) -> bool:
-        return self.stored == self.fitted == self.size and not (self.transposed or self.flip_x or self.flip_y)
+        changed = self.transposed or self.flip_x or self.flip_y or any(self.crop)
+        return self.stored == self.fitted == self.size and not changed
 
     def following(self, frame: av.VideoFrame, stream: av.VideoStream) -> Layout:
         """The layout of a later frame. One of another size is fitted into the first, as in a player's window."""
         if (frame.width, frame.height) == self.stored:
             return self
         aspect = stream.codec_context.sample_aspect_ratio or stream.sample_aspect_ratio
-        width, height = _shown_size(frame, aspect, self.transposed)
+        width, height = _shown_size(frame, NO_CROP, aspect, self.transposed)
         scale = min(self.size[0] / width, self.size[1] / height)
         fitted = max(1, round(width * scale)), max(1, round(height * scale))
-        return replace(self, stored=(frame.width, frame.height), fitted=fitted)
+        return replace(self, stored=(frame.width, frame.height), fitted=fitted, crop=NO_CROP)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +83,7 @@ class VideoPicture:
         return self.layout.size
 
     def luma(self) -> Image:
-        frame = self.decoded
+        frame = self._full_range()
         if bits := _luma_plane_bits(frame.format.name):
             stored = _plane_in_8_bits(frame, 0, bits)
         else:
@@ -85,12 +93,12 @@ class VideoPicture:
         return luma
 
     def rgb(self) -> Image:
-        stored = np.asarray(_converter.convert(self.decoded, "rgb24").to_ndarray(), np.uint8)
+        stored = np.asarray(_converter.convert(self._full_range(), "rgb24").to_ndarray(), np.uint8)
         return np.require(self._shown(stored, 0), requirements=["C", "OWNDATA", "WRITEABLE"])
 
     def yuv(self) -> list[Image]:
         """Y, U and V in limited range, the last two at half size; possibly views of the decoder's memory."""
-        frame = self.decoded
+        frame = self._full_range()
         bits = _luma_plane_bits(frame.format.name)
         if not bits or len(frame.planes) < 3:
             frame, bits = _converter.convert(frame, "yuv420p", ColorRange.MPEG), 8
@@ -101,10 +109,29 @@ class VideoPicture:
             for plane in range(3)
         ]
 
+    def _full_range(self) -> av.VideoFrame:
+        """Scientific cameras put 10 to 14 bits in 16-bit grey, which would look black."""
+        if not 0 < self.layout.grey_bits < 16:
+            return self.decoded
+        values = _deep_grey(self.decoded)
+        # No frame's scale depends on the ones before it, so a frame that is sought has the same pixels.
+        bits = max(self.layout.grey_bits, _bits_in_use(values))
+        grey = av.VideoFrame.from_ndarray(
+            np.asarray(cv2.convertScaleAbs(values, alpha=2.0 ** (8 - bits)), np.uint8), "gray"
+        )
+        grey.color_range = ColorRange.JPEG
+        return grey
+
     def _shown(self, pixels: Image, black: int, *, halved: bool = False) -> Image:
         layout = self.layout
         if layout.is_plain and not self.decoded.interlaced_frame and not halved:
             return pixels
+        if any(layout.crop):
+            down, across = (round(whole / part) for whole, part in zip(layout.stored[::-1], pixels.shape, strict=False))
+            top, bottom, left, right = layout.crop
+            pixels = pixels[
+                top // down : len(pixels) - bottom // down, left // across : pixels.shape[1] - right // across
+            ]
         (width, height), (full_width, full_height) = (
             ((w + halved) >> halved, (h + halved) >> halved) for w, h in (layout.fitted, layout.size)
         )
@@ -141,10 +168,42 @@ def plane_view(frame: av.VideoFrame, index: int, dtype: type = np.uint8) -> np.n
     return rows[::-1] if plane.line_size < 0 else rows
 
 
-def _shown_size(frame: av.VideoFrame, pixel_aspect: av.AVRational, transposed: bool) -> tuple[int, int]:
-    stretch = float(pixel_aspect or 1)
-    width = max(1, round(frame.width * stretch)) if 1 / 8 <= stretch <= 8 else frame.width  # else a broken header
-    return (frame.height, width) if transposed else (width, frame.height)
+def _crop(frame: av.VideoFrame, stream: av.VideoStream) -> tuple[int, ...]:
+    """A MOV's clean aperture or a Matroska file's crop, which players apply and the decoder does not."""
+    stated = stream.codec_context.coded_side_data.get("frame_cropping")
+    top, bottom, left, right = crop = struct.unpack("<4I", stated) if stated else NO_CROP
+    return crop if top + bottom < frame.height and left + right < frame.width else NO_CROP
+
+
+def _first_field(frame: av.VideoFrame, stream: av.VideoStream) -> int:
+    order = stream.codec_context.field_order
+    if order in FIRST_FIELD or not frame.interlaced_frame or frame.height % 2:
+        return FIRST_FIELD.get(order, 0)
+    # In DV and others only the frame says. PyAV hides that flag, but this filter's first field starts at its row.
+    graph = Graph()
+    source = graph.add_buffer(width=frame.width, height=frame.height, format=frame.format, time_base=stream.time_base)
+    graph.link_nodes(source, graph.add("separatefields"), graph.add("buffersink")).configure()
+    graph.vpush(frame)
+    graph.vpush(None)
+    return int(graph.vpull().planes[0].buffer_ptr != frame.planes[0].buffer_ptr)
+
+
+def _deep_grey(frame: av.VideoFrame) -> np.ndarray:
+    return plane_view(_converter.convert(frame, "gray16le"), 0, np.uint16)
+
+
+def _bits_in_use(values: np.ndarray) -> int:
+    """Rounded up to a sensor's 8, 10, 12, 14 or 16, so that the brightness seldom changes between frames."""
+    bits = int(values.max()).bit_length()
+    return max(8, bits + bits % 2)
+
+
+def _shown_size(
+    frame: av.VideoFrame, crop: tuple[int, ...], pixel_aspect: av.AVRational, transposed: bool
+) -> tuple[int, int]:
+    width, height, stretch = frame.width - sum(crop[2:]), frame.height - sum(crop[:2]), float(pixel_aspect or 1)
+    width = max(1, round(width * stretch)) if 1 / 8 <= stretch <= 8 else width  # else a broken header
+    return (height, width) if transposed else (width, height)
 
 
 @cache

@@ -22,6 +22,8 @@ __all__ = ["MEDIA_SUFFIXES", "PHOTO_SUFFIXES", "DamagedVideo", "Video"]
 
 ROUNDING = 1e-6  # seconds; a frame at exactly `start` is in, and one at exactly `end` is out
 WORTH_SEEKING = 2.0  # seconds; decoding up to an earlier start is quicker than indexing
+SAME_DAMAGE = 10  # frames within which spoilt ones count as one place
+MAX_PLACES = 10  # that a message names
 
 
 class DamagedVideo(FacetrailError):
@@ -100,20 +102,34 @@ class Video:
             (frame, None if frame.pts is None else decoder.seconds(frame.pts), decoder.duration(frame))
             for frame in decoded
         )
-        damage = None
+        places: list[str] = []
+        problems, last_damaged = [], -math.inf
         for count, (frame, time) in enumerate(timed(stamped)):
             index, self._last_time = first_index + count, time
             if time >= end - ROUNDING:
                 break
-            if count + 1 == decoder.lost_after:
-                damage = f"damaged near frame {index}, at {time:.2f} s; frames are missing there"
+            if count in decoder.damaged:
+                if index - last_damaged > SAME_DAMAGE:
+                    places.append(f"frame {index}, at {time:.2f} s")
+                last_damaged = index
             layout = layout.following(frame, decoder.stream)
             yield Frame(index, time, VideoPicture(frame, layout))
         else:
             if decoder.is_cut_short():
-                damage = f"the file is cut short after frame {index}, at {time:.2f} s"
-        if damage:
-            raise DamagedVideo(f"{self.path}: {damage}")
+                problems.append(f"the file is cut short after frame {index}, at {time:.2f} s")
+                places = places[:-1] if places and places[-1].startswith(f"frame {index},") else places
+        if decoder.has_other_video:
+            problems.append(
+                f"a recording with another video stream is joined to it, and only {index + 1} frames, "
+                f"up to {time:.2f} s, were read; track the recordings separately"
+            )
+        if places:
+            more = f", and in {len(places) - MAX_PLACES} more places" * (len(places) > MAX_PLACES)
+            doubt = ", and later times may be wrong" * decoder.loses_time
+            named = ", and near ".join(places[:MAX_PLACES])
+            problems.insert(0, f"damaged near {named}{more}; frames are missing or spoilt there{doubt}")
+        if problems:
+            raise DamagedVideo(f"{self.path}: {'; '.join(problems)}")
 
     def _position(self, key: KeyFrame | None) -> tuple[Decoder, Iterator[av.VideoFrame], int]:
         unread, self._unread = self._unread, None

@@ -190,6 +190,12 @@ def test_a_newer_format_is_refused(table):
         read_tracks(table)
 
 
+def test_a_record_that_an_edit_has_broken_is_named(table):
+    table.with_suffix(".json").write_text(Record().to_json().replace("\n}", ",\n}"))
+    with pytest.raises(FacetrailError, match=r"clip\.json: is damaged .*trailing comma"):
+        read_tracks(table)
+
+
 def test_the_video_is_found_after_the_study_has_moved(table, tmp_path):
     (tmp_path / "old" / "out").mkdir(parents=True)
     (tmp_path / "old" / "clip.mp4").write_bytes(b"video")

@@ -130,7 +130,9 @@ def parse_record(text: bytes, path: Path) -> Record | None:
     """None if the text is someone else's. `path` is the file that errors name."""
     try:
         fields = json.loads(text)
-    except ValueError, RecursionError:
+    except (ValueError, RecursionError) as error:
+        if f'"{FORMAT}"'.encode() in text:  # passing it over would silently lose the table's scheme and video
+            raise FacetrailError(f"{path}: is damaged ({error}): delete it or restore it") from error
         return None
     if not isinstance(fields, dict) or fields.pop("format", None) != FORMAT:
         return None

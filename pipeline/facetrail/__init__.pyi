@@ -6,6 +6,6 @@ from .model.scheme import Scheme as Scheme
 from .stages.live.session import live as live
 from .stages.pipeline import track as track
 from .tracking.tracker import Tracker as Tracker
-from .tracks.arrays import Tracks as Tracks
-from .tracks.arrays import read_tracks as read_tracks
 from .tracks.convert import write_tracks as write_tracks
+from .tracks.files import read_tracks as read_tracks
+from .tracks.table import Tracks as Tracks

@@ -10,9 +10,9 @@ from scipy.spatial.transform import Rotation
 from facetrail import FacetrailError, Scheme, Tracks, read_tracks, write_tracks
 from facetrail.model.scheme import face87
 from facetrail.tracking.pose import rotation
+from facetrail.tracks import parquet
 from facetrail.tracks.convert import convert_tracks
 from facetrail.tracks.files import open_table, write_table
-from facetrail.tracks.formats import parquet
 
 
 def one_face(frames, scheme):

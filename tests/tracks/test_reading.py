@@ -14,9 +14,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from facetrail import FacetrailError, Tracks, read_tracks, write_tracks
 from facetrail.model.scheme import face87
+from facetrail.tracks import SUFFIXES
 from facetrail.tracks.convert import convert_tracks
 from facetrail.tracks.files import open_table
-from facetrail.tracks.formats import SUFFIXES
 from facetrail.tracks.record import Record, Source, write_record
 
 V1 = Path(__file__).parent.parent / "fixtures" / "v1" / "tracks"

@@ -12,9 +12,10 @@ from facetrail.errors import FacetrailError
 from facetrail.model.scheme import Scheme
 from facetrail.stages.revise import measure_tracks, noting, require_times, smooth_tracks
 from facetrail.stages.summaries import Summaries
-from facetrail.tracks.arrays import Tracks, read_tracks
 from facetrail.tracks.convert import save_table
 from facetrail.tracks.edit import edit_ids
+from facetrail.tracks.files import read_tracks
+from facetrail.tracks.table import Tracks
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from facetrail.cli.options import (
 )
 from facetrail.cli.progress import BatchDisplay
 from facetrail.errors import FacetrailError
-from facetrail.tracks.formats import SUFFIXES
+from facetrail.tracks import SUFFIXES
 
 Format = StrEnum("Format", list(SUFFIXES))  # type: ignore[misc]
 

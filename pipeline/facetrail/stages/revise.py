@@ -11,7 +11,7 @@ from facetrail.model.scheme import Scheme
 from facetrail.model.scheme_json import ALIGNED
 from facetrail.stages.faces import smooth_faces
 from facetrail.tracking.measures import Gauge, measure_names
-from facetrail.tracks.arrays import Tracks
+from facetrail.tracks.table import Tracks
 from facetrail.video.frame import Frame
 
 

@@ -9,7 +9,7 @@ from facetrail.errors import FacetrailError, import_extra
 from facetrail.model.scheme import Scheme
 from facetrail.stages.events import write_events, write_faces
 from facetrail.tracks.record import Record, Source, record_beside
-from facetrail.tracks.stream import TableStream
+from facetrail.tracks.table import TableStream
 from facetrail.tracks.timelines import read_timelines
 
 EVENTS, FACES, REPORT = ".events.csv", ".faces.csv", ".report.html"

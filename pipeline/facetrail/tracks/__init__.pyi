@@ -1,4 +1,6 @@
-from .arrays import Tracks as Tracks
-from .arrays import read_tracks as read_tracks
 from .convert import write_tracks as write_tracks
+from .files import read_tracks as read_tracks
+from .table import Tracks as Tracks
 from .writer import TrackWriter as TrackWriter
+
+SUFFIXES: dict[str, str]

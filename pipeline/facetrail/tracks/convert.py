@@ -9,12 +9,10 @@ import numpy as np
 
 from facetrail.atomic import Placement, choose, publish, staging, write_synced
 from facetrail.errors import FacetrailError, reporting
-from facetrail.tracks.arrays import Tracks, read_tracks, repeated_entry
-from facetrail.tracks.files import LARGE_BLOCK, open_table, write_table
-from facetrail.tracks.formats import SUFFIXES, deeplabcut
+from facetrail.tracks import SUFFIXES, deeplabcut
+from facetrail.tracks.files import LARGE_BLOCK, open_table, read_tracks, write_table
 from facetrail.tracks.record import Record, Source, read_record
-from facetrail.tracks.stream import TableStream
-from facetrail.tracks.table import FACE, FRAME, TIME, Values
+from facetrail.tracks.table import FACE, FRAME, TIME, TableStream, Tracks, Values, repeated_entry
 
 REMEDY = "choose another name, or ask to --overwrite it"
 

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from facetrail.errors import FacetrailError
-from facetrail.tracks.arrays import Tracks, repeated_entry
-from facetrail.tracks.table import LARGEST
+from facetrail.tracks.table import LARGEST, Tracks, repeated_entry
 
 
 def edit_ids(

@@ -1,16 +1,22 @@
-"""The track table as one matrix: the form in which every format reads and writes it, a block of rows at a time."""
+"""The track table: as blocks of one matrix, in which every format reads and writes it, and as arrays for users."""
 
 import logging
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from facetrail.errors import FacetrailError
+from facetrail.errors import FacetrailError, import_extra
+from facetrail.model.scheme import Scheme
+from facetrail.tracks.record import Record
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Values = NDArray[np.float64]
 
@@ -18,6 +24,7 @@ LEADING = ("frame", "time", "face", "confidence")
 FRAME, TIME, FACE, CONFIDENCE, FIRST_POINT = range(5)
 POINT_DECIMALS = 3
 LARGEST = 1e12  # at six decimals, this still fits a 64-bit integer
+_BLOCK_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -89,3 +96,92 @@ def check_rows(values: Values, columns: Columns) -> None:
     confidences = values[:, CONFIDENCE : columns.first_measure : 3]
     refuse((confidences < 0) | (confidences > 1), range(CONFIDENCE, columns.first_measure, 3), "0 to 1")
     refuse(np.isnan(values[:, [FACE]]) & ~np.isnan(values[:, [FIRST_POINT]]), [FACE], "an id, as the row has points")
+
+
+@dataclass(frozen=True)
+class TableStream:
+    """`blocks` are (rows, len(columns)) matrices, to be gone through once. `record` tells their origin."""
+
+    columns: Columns
+    blocks: Iterable[Values]
+    record: Record
+
+
+@dataclass(frozen=True, eq=False)
+class Tracks:
+    """An entry per face and frame, in order of frame. NaN is unknown.
+
+    `frames` and `times` list every frame, with or without a face. `source` is the video.
+    """
+
+    frame: NDArray[np.int64]  # (rows,)
+    time: Values  # (rows,) seconds
+    face: NDArray[np.int64]  # (rows,) ids
+    confidence: Values  # (rows,)
+    points: Values  # (rows, n, 2)
+    point_confidence: Values  # (rows, n)
+    measures: dict[str, Values]  # each (rows,)
+    frames: NDArray[np.int64]
+    times: Values
+    scheme: Scheme | None = None
+    source: Path | None = None
+    record: Record = field(default_factory=Record, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __repr__(self) -> str:
+        ids, points = len(np.unique(self.face)), self.points.shape[1]
+        return f"<Tracks: {len(self)} rows, {len(self.frames)} frames, {ids} ids, {points} points>"
+
+    def select(self, rows: NDArray[np.bool_] | NDArray[np.intp] | slice) -> Tracks:
+        """These entries alone, as in `tracks.select(tracks.face == 0)`. `frames` and `times` stay whole."""
+        return replace(
+            self,
+            frame=self.frame[rows],
+            time=self.time[rows],
+            face=self.face[rows],
+            confidence=self.confidence[rows],
+            points=self.points[rows],
+            point_confidence=self.point_confidence[rows],
+            measures={name: measure[rows] for name, measure in self.measures.items()},
+        )
+
+    def to_pandas(self) -> pd.DataFrame:
+        """The table as in the CSV, so a frame without a face has a row too."""
+        pandas = import_extra("pandas", "analysis")
+        table = self.to_stream(block_rows=len(self) + len(self.frames) + 1)
+        [values] = table.blocks
+        rows = pandas.DataFrame(values, columns=table.columns.names, copy=False)
+        rows["frame"], rows["face"] = rows["frame"].astype("int64"), rows["face"].astype("Int64")
+        return rows
+
+    def to_stream(self, block_rows: int = _BLOCK_ROWS) -> TableStream:
+        columns = Columns(self.points.shape[1], tuple(self.measures))
+        faceless = ~np.isin(self.frames, self.frame)
+        frame = np.concatenate([self.frame, self.frames[faceless]])
+        time = np.concatenate([self.time, self.times[faceless]])
+        order = np.argsort(frame, kind="stable")
+
+        def blocks() -> Iterator[Values]:
+            for rows in np.split(order, range(block_rows, len(order), block_rows)):
+                values = columns.blank(len(rows))
+                values[:, FRAME], values[:, TIME] = frame[rows], time[rows]
+                found = np.flatnonzero(rows < len(self))
+                entries = rows[found]
+                values[found, FACE], values[found, CONFIDENCE] = self.face[entries], self.confidence[entries]
+                for axis in (0, 1):
+                    columns.points(values)[found, :, axis] = self.points[entries, :, axis]
+                columns.points(values)[found, :, 2] = self.point_confidence[entries]
+                for column, measure in enumerate(self.measures.values(), columns.first_measure):
+                    values[found, column] = measure[entries]
+                yield values
+
+        return TableStream(columns, blocks(), replace(self.record, scheme=self.scheme))
+
+
+def repeated_entry(frame: NDArray[np.number], face: NDArray[np.number]) -> int | None:
+    """The index of a row whose frame and face are those of another."""
+    order = np.lexsort((face, frame))
+    repeats = order[1:][(np.diff(frame[order]) == 0) & (np.diff(face[order]) == 0)]
+    return int(repeats[0]) if len(repeats) else None

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from facetrail.model.scheme import Scheme
 from facetrail.model.scheme_json import ALIGNED
 from facetrail.tracking.blinks import Blinks, find_blinks
-from facetrail.tracks.stream import TableStream
-from facetrail.tracks.table import CONFIDENCE, FACE, FIRST_POINT, FRAME, TIME, Values
+from facetrail.tracks.table import CONFIDENCE, FACE, FIRST_POINT, FRAME, TIME, TableStream, Values
 
 # A step in time is a pause if it is longer than both of these: seconds, and usual steps among its neighbours.
 SHORTEST_PAUSE, PAUSE_FRAMES = 0.25, 4.5

@@ -15,9 +15,9 @@ from facetrail.stages.batch.outputs import check, publish
 from facetrail.stages.measure import measure_names
 from facetrail.stages.pipeline import tracked_frames
 from facetrail.stages.threads import ahead
-from facetrail.tracks.formats import SUFFIXES
+from facetrail.tracks import SUFFIXES
 from facetrail.tracks.record import Record, Source
-from facetrail.tracks.stream import TableStream
+from facetrail.tracks.table import TableStream
 from facetrail.tracks.writer import TrackWriter
 from facetrail.video.frame import Frame
 from facetrail.video.reader import DamagedVideo, Video

@@ -8,10 +8,19 @@ import numpy as np
 
 from facetrail.model.scheme import face87
 from facetrail.tracking.pose import rotation
-from facetrail.tracks.csv_in import Line, read_numbers
+from facetrail.tracks.csv import Line, read_numbers
 from facetrail.tracks.record import Record
-from facetrail.tracks.stream import TableStream
-from facetrail.tracks.table import CONFIDENCE, FACE, FRAME, POINT_DECIMALS, TIME, Columns, Values, positions
+from facetrail.tracks.table import (
+    CONFIDENCE,
+    FACE,
+    FRAME,
+    POINT_DECIMALS,
+    TIME,
+    Columns,
+    TableStream,
+    Values,
+    positions,
+)
 
 _IBUG_POINTS = 68  # OpenFace's points, with which face87 starts
 _OUR_POSE = ("yaw", "pitch", "roll")

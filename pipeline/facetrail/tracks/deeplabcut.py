@@ -10,10 +10,9 @@ import numpy as np
 
 from facetrail.errors import FacetrailError
 from facetrail.model.scheme import Scheme, face87
-from facetrail.tracks.csv_in import Line, read_numbers
+from facetrail.tracks.csv import Line, read_numbers
 from facetrail.tracks.record import Record
-from facetrail.tracks.stream import TableStream
-from facetrail.tracks.table import CONFIDENCE, FACE, FIRST_POINT, FRAME, POINT_DECIMALS, Columns, Values
+from facetrail.tracks.table import CONFIDENCE, FACE, FIRST_POINT, FRAME, POINT_DECIMALS, Columns, TableStream, Values
 
 MAX_FRAMES = 50_000_000  # every id has a row for each, so one mistyped frame number could fill the disk
 SCENE = "single"  # the "individual" under which DeepLabCut keeps points that belong to no animal

@@ -9,10 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from facetrail.tracks.csv_in import to_matrix
+from facetrail.tracks.csv import to_matrix
 from facetrail.tracks.record import Record, parse_record
-from facetrail.tracks.stream import TableStream
-from facetrail.tracks.table import CONFIDENCE, POINT_DECIMALS, Columns, Values, warn_of_text
+from facetrail.tracks.table import CONFIDENCE, POINT_DECIMALS, Columns, TableStream, Values, warn_of_text
 
 _RECORD_KEY = b"facetrail"
 _GROUP_ROWS = 4096  # a group is held whole, and the index of all groups until the end: this keeps both small

@@ -151,7 +151,15 @@ def test_a_change_of_frame_size_keeps_the_id(model, stage):
     assert ids(follow(model, [image] * 2 + [cv2.resize(image, None, fx=2, fy=2)] * 2)) == [[0]] * 4
 
 
-def test_times_that_stand_still_or_go_back_do_no_harm(model, stage):
+def test_time_that_runs_backwards_counts_at_its_true_speed(model, stage):
+    forwards, backwards = Tracker(model), Tracker(model)
+    for step in range(10):
+        image = stage(collins=300 + step / 2)
+        (expected,), (face,) = forwards.update(image, step / 8), backwards.update(image, 60 - step / 8)
+        assert face.points == pytest.approx(expected.points)
+
+
+def test_times_that_stand_still_or_jump_do_no_harm(model, stage):
     tracker = Tracker(model)
     for time in (5, 5, 0, np.nan, 1e9, 1):
         (face,) = tracker.update(stage(collins=300), time)

@@ -28,7 +28,7 @@ from facetrail.tracking.smoothing import CausalSmoother
 CLEAR = 0.7  # the mean confidence of a face's points from which its descriptor can be trusted
 MEMORY = 3.0  # seconds for which a lost face keeps its id
 SEARCH_TIME = 1.0  # seconds for which a window around a lost face is searched
-USUAL_INTERVAL = 1 / 30  # seconds, assumed between frames whose time does not advance
+USUAL_INTERVAL = 1 / 30  # seconds, assumed between frames whose times are equal or unknown
 
 SWEEP = 0.92  # seconds in which the whole picture is searched at every size
 DENSE_EVERY = 10  # sweeps
@@ -47,7 +47,7 @@ NOTICEABLE, WIDESPREAD = 10, 0.4  # grey levels; the share of the picture that a
 
 
 class Tracker:
-    """Give `update` the frames of one video, in order.
+    """Give `update` the frames of one video, in order or in reverse.
 
     With `max_faces`, the largest faces are taken and kept. `anchors` are the scheme's anchor points of a face in the
     first frame. `smooth` steadies the points from past frames alone.
@@ -81,7 +81,8 @@ class Tracker:
     def update(self, image: Image, time: float) -> list[Face]:
         """The faces in `image` (uint8, grey or RGB), by id. `time` is in seconds."""
         image = checked_image(image)
-        interval = time - self._given_time if time > self._given_time else USUAL_INTERVAL
+        elapsed = abs(time - self._given_time)
+        interval = elapsed if elapsed > 0 else USUAL_INTERVAL
         self._time, self._given_time = self._time + min(interval, 2 * MEMORY), time
         self._take_size(image)
         change = self._follow_all(image, self._cuts.update(image))

@@ -39,37 +39,46 @@ def test_confidence_tells_covered_points(model):
 def test_the_reference_clips(model):
     rows = []
     for path in clips.reference_clips():
-        points, truth = clips.points_of(clips.smoothed(clips.follow(path, model, 1))), clips.reference(path)
+        frames = clips.follow(path, model, 1)
+        points, truth = clips.points_of(clips.smoothed(frames)), clips.reference(path)
         errors = clips.errors(points, truth)
         assert np.median(errors) <= 4 and np.median(errors[-len(errors) // 3 :]) <= 4.3, path.name
-        rows.append([np.mean(errors <= clips.NEAR), np.median(errors), clips.jitter(points) / clips.jitter(truth)])
-    near, median, jitter = np.mean(rows, axis=0)
-    assert near >= 0.98 and median <= 2.5 and jitter <= 0.5
+        jitters = [clips.jitter(each) / clips.jitter(truth) for each in (clips.points_of(frames), points)]
+        if clips.jitter(truth) < 5:  # more than this is the head's own movement, which must stay
+            assert jitters[1] <= 0.75, path.name
+        rows.append([np.mean(errors <= clips.NEAR), np.median(errors), *jitters])
+    near, median, raw_jitter, jitter = np.mean(rows, axis=0)
+    assert near >= 0.98 and median <= 2.5
+    assert raw_jitter <= 1.0 and jitter <= 0.41
 
 
 def test_expressions_keep_their_size(model):
     path = clip("extreme_expressions")
     points = clips.points_of(clips.smoothed(clips.follow(path, model, 1)))
-    eyelids, lips, brows, corners = clips.agreement(points, clips.reference(path)).values()
-    assert min(eyelids[0], lips[0]) >= 0.85 and min(eyelids[1], lips[1]) >= 0.75
-    assert min(brows[1], corners[1]) >= 0.6
+    correlations, slopes = zip(*clips.agreement(points, clips.reference(path)).values(), strict=True)
+    assert min(correlations[:2]) >= 0.85 and min(correlations[2:]) >= 0.75
+    eyelids, lips, brows, corners = slopes
+    assert 0.75 <= eyelids <= 1.5  # the reference's lids fall short of staring eyes
+    assert 0.75 <= lips <= 1.15 and 0.6 <= brows <= 1.3 and 0.6 <= corners <= 1.2
 
 
 @pytest.mark.parametrize("name", ["grid_dark_skin_man", "mead_happy"])
 def test_smoothing_keeps_speech(model, name):
     frames = clips.follow(clip(name), model, 1)
-    assert clips.lip_speed(clips.points_of(clips.smoothed(frames))) >= 0.85 * clips.lip_speed(clips.points_of(frames))
+    kept = clips.lip_speed(clips.points_of(clips.smoothed(frames))) / clips.lip_speed(clips.points_of(frames))
+    assert 0.85 <= kept <= 1.05
 
 
 def test_a_blink_hardly_raises_the_brows(model):
     heights = np.array([frame.faces[0].measures["left_brow_height"] for frame in track(clip("mead_happy"), model)])
-    assert heights[[89, 117, 130, 144]].mean() - heights[[84, 112, 124, 138]].mean() < 0.025
+    assert abs(heights[[89, 117, 130, 144]].mean() - heights[[84, 112, 124, 138]].mean()) < 0.025
 
 
 def test_there_are_no_ghosts(model):
     assert clips.spans(clips.follow(clip("negative_no_face"), model)) == {}
     assert clips.spans(clips.follow(clip("sign_skull_print"), model)) == {0: [[0, 76]]}
-    assert not any(faces for _, faces in clips.follow(clip("foreman"), model)[189:])
+    present = [bool(faces) for _, faces in clips.follow(clip("foreman"), model)]
+    assert np.mean(present[:150]) > 0.8 and len(present) > 250 and not any(present[189:])
 
 
 def test_a_face_is_found_at_a_cut(model):

@@ -11,8 +11,8 @@ from facetrail.errors import FacetrailError
 from facetrail.model.face import Face
 from facetrail.model.scheme import Scheme, face87
 from facetrail.model.scheme_json import POSE
-from facetrail.tracking.measures import Gauge, measure_names
-from facetrail.tracking.pose import rotation
+from facetrail.tracking.measures import Gauge, fit_pose, measure_names
+from facetrail.tracking.pose import Pose, rotation
 
 SCHEME = face87()
 HEAD = np.array(SCHEME.head.shape_3d)
@@ -62,6 +62,11 @@ def test_pose_of_the_schemes_own_shape_is_exact():
     assert pose_errors([HEAD] * 100, np.random.default_rng(0)).max() < 1e-6
 
 
+def test_a_pose_has_the_heads_place_and_scale():
+    pose = fit_pose(seen(HEAD, 30, -10, 20) + np.array([5, -40]), np.linspace(0, 1, 87), HEAD, np.empty((87, 2)))
+    assert pose == pytest.approx(Pose(yaw=30, pitch=-10, roll=20, x=305, y=260, scale=100))
+
+
 def test_pose_of_other_heads_is_within_three_degrees():
     rng = np.random.default_rng(0)
     errors = pose_errors([another_head(rng) for _ in range(200)], rng)
@@ -70,8 +75,8 @@ def test_pose_of_other_heads_is_within_three_degrees():
 
 def test_signs_of_pose_follow_the_person():
     nose = [28, 29, 30, 31, 32, 33, 34, 35]
-    assert measure(seen(moved(HEAD, nose, [0.15, 0, 0])))["yaw"] > 3  # the picture's right is the person's left
-    assert measure(seen(moved(HEAD, nose, [0, -0.15, 0])))["pitch"] > 3
+    assert 3 < measure(seen(moved(HEAD, nose, [0.15, 0, 0])))["yaw"] < 30  # the picture's right is the person's left
+    assert 3 < measure(seen(moved(HEAD, nose, [0, -0.15, 0])))["pitch"] < 30
     left_side_lower = seen(HEAD) @ [[1, 0.2], [-0.2, 1]]
     assert left_side_lower[45, 1] > left_side_lower[36, 1]
     assert measure(left_side_lower)["roll"] == pytest.approx(math.degrees(math.atan(0.2)))

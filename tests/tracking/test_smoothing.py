@@ -54,7 +54,7 @@ def test_speech_keeps_its_speed_and_closes_the_mouth(smoother, still):
     still[:, [55, 56, 57, 58, 59, 65, 66, 67], 1] += opening[:, None]
     smoothed = smoother(still)
     gap = smoothed[:, 66, 1] - smoothed[:, 62, 1] - (still[0, 66, 1] - still[0, 62, 1])
-    assert np.abs(np.diff(gap)).max() > 0.9 * np.abs(np.diff(opening)).max()
+    assert np.abs(np.diff(gap)).max() == pytest.approx(np.abs(np.diff(opening)).max(), rel=0.1)
     assert np.abs(gap[opening == 0]).max() < 0.5
 
 

@@ -1,6 +1,7 @@
 """The tracker on pictures that move along known paths."""
 
 import json
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from facetrail import FacetrailError, Tracker
 from facetrail.model.face import box_around
 from facetrail.model.shape import invert, transform
+from facetrail.tracking.following import Observation, follow
 from facetrail.video.reader import Video
 from facetrail_training.evaluation.errors import face_errors
 
@@ -20,7 +22,7 @@ def frames_of(path):
         return [frame.picture.luma().copy() for frame in video.frames()]
 
 
-def follow(model, images, **options):
+def tracked(model, images, **options):
     tracker = Tracker(model, **{"smooth": False} | options)
     return [tracker.update(image, index / RATE) for index, image in enumerate(images)]
 
@@ -57,7 +59,7 @@ def stage(samples):
 
 @pytest.mark.parametrize("smooth", [False, True])
 def test_points_follow_the_known_motion_without_drift(model, samples, motion, smooth):
-    frames = follow(model, frames_of(samples / "moving.mp4") * 3, smooth=smooth)
+    frames = tracked(model, frames_of(samples / "moving.mp4") * 3, smooth=smooth)
     assert ids(frames) == [[0]] * 360
     matrices = [np.array(faces[0]["matrix"]) for faces in motion["moving.mp4"]] * 3
     on_portrait = np.array([transform(invert(m), f[0].points) for m, f in zip(matrices, frames, strict=True)])
@@ -66,27 +68,27 @@ def test_points_follow_the_known_motion_without_drift(model, samples, motion, sm
 
 
 def test_a_face_that_leaves_is_absent_and_returns_with_its_id(model, samples, motion):
-    found = ids(follow(model, frames_of(samples / "leaving.mp4")))
+    found = ids(tracked(model, frames_of(samples / "leaving.mp4")))
     in_view = [faces[0]["in_view"] for faces in motion["leaving.mp4"]]
     assert all(faces == [] for faces, share in zip(found, in_view, strict=True) if share == 0)
     assert found[:30] == [[0]] * 30 and found[-30:] == [[0]] * 30
 
 
 def test_ids_count_from_the_largest_face(model, samples):
-    frames = follow(model, frames_of(samples / "two_faces.mp4"))
+    frames = tracked(model, frames_of(samples / "two_faces.mp4"))
     assert ids(frames) == [[0, 1]] * 90
     assert all(centre(hopper)[0] > 300 > centre(collins)[0] for hopper, collins in frames)
 
 
 @pytest.mark.parametrize("entry", [3, 14, 25])
 def test_a_new_face_is_found_within_a_second(model, stage, entry):
-    found = ids(follow(model, [stage(collins=150)] * entry + [stage(collins=150, hopper=450)] * RATE))
+    found = ids(tracked(model, [stage(collins=150)] * entry + [stage(collins=150, hopper=450)] * RATE))
     assert found[entry - 1] == [0] and found[-1] == [0, 1]
 
 
 def test_ids_survive_a_crossing(model, stage):
     places = np.linspace(120, 520, 60)
-    frames = follow(model, [stage(collins=x, hopper=640 - x) for x in places])
+    frames = tracked(model, [stage(collins=x, hopper=640 - x) for x in places])
     assert ids(frames)[-1] == [0, 1] and ids(frames)[30] == [0]
     for x, faces in zip(places, frames, strict=True):
         assert all(abs(centre(face)[0] - (640 - x, x)[face.id]) < 15 for face in faces)
@@ -98,49 +100,49 @@ def test_an_id_is_not_carried_across_a_cut(model, stage, same_room, max_faces):
     after = stage(hopper=300)
     if not same_room:
         after[:, :230], after[:, 370:] = 255 - after[:, :230], 255 - after[:, 370:]
-    assert ids(follow(model, [stage(collins=300)] * 3 + [after] * 3, max_faces=max_faces)) == [[0]] * 3 + [[1]] * 3
+    assert ids(tracked(model, [stage(collins=300)] * 3 + [after] * 3, max_faces=max_faces)) == [[0]] * 3 + [[1]] * 3
 
 
 def test_one_face_is_kept_when_a_larger_one_appears(model, stage):
-    frames = follow(model, [stage(collins=150)] * 3 + [stage(collins=150, hopper=450)] * 40, max_faces=1)
+    frames = tracked(model, [stage(collins=150)] * 3 + [stage(collins=150, hopper=450)] * 40, max_faces=1)
     assert ids(frames) == [[0]] * 43 and centre(frames[-1][0])[0] < 200
 
 
 def test_a_still_bystander_is_taken_once_the_face_has_gone(model, stage):
     frames = [stage(collins=150, hopper=x) for x in [450] * 40 + list(range(450, 750, 10)) + [750] * 60]
-    assert ids(follow(model, frames, max_faces=1))[-1] == [1]
+    assert ids(tracked(model, frames, max_faces=1))[-1] == [1]
 
 
 def test_a_face_that_fades_into_a_still_scene_is_found(model, stage):
     before, after = stage(collins=150), stage(collins=150, hopper=450)
     shares = np.clip((np.arange(100) - 60) / 12, 0, 1)
-    assert ids(follow(model, [cv2.addWeighted(before, 1 - share, after, share, 0) for share in shares]))[-1] == [0, 1]
+    assert ids(tracked(model, [cv2.addWeighted(before, 1 - share, after, share, 0) for share in shares]))[-1] == [0, 1]
 
 
 def test_anchors_choose_the_face(model, stage):
     image = stage(collins=150, hopper=450)
     anchors = model.detect(image)[1].points[list(model.scheme.anchors)]
-    assert all(centre(face)[0] < 200 for (face,) in follow(model, [image] * 5, max_faces=1, anchors=anchors))
+    assert all(centre(face)[0] < 200 for (face,) in tracked(model, [image] * 5, max_faces=1, anchors=anchors))
 
 
 def test_anchors_on_no_face_are_refused_rather_than_replaced_by_a_bystander(model, stage):
     image = stage(collins=150)
     anchors = model.detect(image)[0].points[list(model.scheme.anchors)] + (350, 0)
     with pytest.raises(FacetrailError, match="on no face"):
-        follow(model, [image], max_faces=1, anchors=anchors)
+        tracked(model, [image], max_faces=1, anchors=anchors)
 
 
 def test_fast_motion_is_followed(model, stage):
     """Up to a third of the face's size in a frame."""
     places = 320 + 200 * np.sin(np.arange(60) * 0.16)
-    frames = follow(model, [stage(collins=x) for x in places])
+    frames = tracked(model, [stage(collins=x) for x in places])
     assert ids(frames) == [[0]] * 60
     assert np.ptp([centre(face)[0] for (face,) in frames] - places) < 3
 
 
 def test_a_face_is_followed_through_a_whole_turn(model, stage):
     turns = [cv2.getRotationMatrix2D((320, 180), degrees, 1) for degrees in range(0, 361, 5)]
-    frames = follow(model, [cv2.warpAffine(stage(collins=320), turn, (640, 360), borderValue=128) for turn in turns])
+    frames = tracked(model, [cv2.warpAffine(stage(collins=320), turn, (640, 360), borderValue=128) for turn in turns])
     assert ids(frames) == [[0]] * len(turns)
     for turn, (face,) in zip(turns, frames, strict=True):
         assert face_errors(face.points, transform(turn, frames[0][0].points), model.scheme) < 2.5
@@ -148,7 +150,7 @@ def test_a_face_is_followed_through_a_whole_turn(model, stage):
 
 def test_a_change_of_frame_size_keeps_the_id(model, stage):
     image = stage(collins=300)
-    assert ids(follow(model, [image] * 2 + [cv2.resize(image, None, fx=2, fy=2)] * 2)) == [[0]] * 4
+    assert ids(tracked(model, [image] * 2 + [cv2.resize(image, None, fx=2, fy=2)] * 2)) == [[0]] * 4
 
 
 def test_time_that_runs_backwards_counts_at_its_true_speed(model, stage):
@@ -170,3 +172,23 @@ def test_times_that_stand_still_or_jump_do_no_harm(model, stage):
 def test_impossible_options_are_refused(model, options):
     with pytest.raises(FacetrailError):
         Tracker(model, **options)
+
+
+def test_one_step_at_a_time_a_face_is_followed_backwards(model, samples):
+    images = frames_of(samples / "moving.mp4")[:60]
+    forwards = [face for (face,) in tracked(model, images)]
+    last = Observation.of(replace(forwards[-1], id=7), images[-1])
+    for image, expected in zip(images[::-1], forwards[::-1], strict=True):
+        last = follow(model, image, last)
+        assert last.face.id == 7 and face_errors(last.face.points, expected.points, model.scheme) < 2
+
+
+def test_a_corrected_frame_decides_who_is_followed_from_there(model, stage):
+    image, after = stage(collins=150, hopper=450), stage(collins=154, hopper=446)
+    wrong, right = model.detect(image)
+    by_hand = right.points + np.random.default_rng(0).normal(0, 1, right.points.shape)
+    corrected = Observation.of(replace(wrong, points=by_hand), image)
+    seen = follow(model, after, corrected)
+    assert face_errors(seen.face.points, np.add(right.points, (4, 0)), model.scheme) < 2
+    assert follow(model, stage(hopper=446), corrected) is None
+    assert np.array_equal(follow(model, after, corrected).face.points, seen.face.points)  # no step leaves a trace

@@ -14,8 +14,8 @@ import numpy as np
 
 import facetrail
 from benchmarks.data import clip
-from facetrail.stages import smooth_faces, track_faces
-from facetrail.stages.measure import measure_faces, measure_names
+from facetrail.stages import measure_faces, smooth_faces, track_faces
+from facetrail.tracking.measures import measure_names
 from facetrail.tracks import TrackWriter
 from facetrail.video.reader import Video
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.commands import SAMPLES, Cost, facetrail, measure
 from facetrail import load_model, track
-from facetrail.stages.measure import measure_names
+from facetrail.tracking.measures import measure_names
 from facetrail.tracks import TrackWriter
 from facetrail.video.frame import Frame
 

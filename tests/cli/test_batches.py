@@ -2,13 +2,17 @@
 
 import os
 import shutil
-from dataclasses import replace
+import sys
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
 
 from facetrail import Model, load_model, read_tracks
 from facetrail.stages.batch import clip
+from facetrail.stages.settings import Settings, _option
+
+V1 = Path(__file__).parent.parent / "fixtures" / "v1"
 
 
 @pytest.fixture
@@ -110,6 +114,11 @@ def test_an_input_with_an_overlays_name_stays(photos, facetrail):
     before = named_like_one.read_bytes()
     assert facetrail("track", ".", "--overlay", "-j", 1).code == 0
     assert named_like_one.read_bytes() == before
+    assert {path.name for path in Path().glob("*.png")} == {
+        "a.overlay.png",
+        "a.jpg.overlay.png",
+        "a.overlay.overlay.png",
+    }
 
 
 def test_our_overlays_are_not_tracked_when_outputs_lie_among_the_inputs(photos, facetrail, files):
@@ -147,6 +156,31 @@ def test_a_rerun_skips_only_what_has_the_same_input_model_and_settings(photos, t
 
     Model(replace(model.parameters, settings={"seed": -1})).save("other.npz")
     assert not skips("--model", "other.npz")
+
+
+@pytest.mark.parametrize("options", [["-o", "plain"], ["-o", "measured", "--scheme", "span.json", "--max-faces", 1]])
+def test_what_0_1_0_finished_is_not_tracked_again(facetrail, files, options):
+    shutil.copytree(V1 / "finished", ".", dirs_exist_ok=True)
+    os.utime(shutil.copy(V1 / "model" / "kite.png", "."), (1_700_000_000, 1_700_000_000))
+    before, command = files("."), ["track", "kite.png", "--model", V1 / "model" / "kite.npz", *options]
+    assert "skipped" in facetrail(*command).lines[0] and files(".") == before
+    Path("span.json").write_text(Path("span.json").read_text().replace("span", "length"))
+    assert ("skipped" in facetrail(*command).lines[0]) == ("--scheme" not in options)
+
+
+def test_a_new_option_reaches_the_command_and_its_default_leaves_clips_finished(photos, track, monkeypatch):
+    @dataclass(frozen=True, kw_only=True)
+    class Later(Settings):
+        passes: int = _option(1, int, "An option of a later release.")
+
+    photos("a.jpg")
+    track("a.jpg")
+    for module in "stages.settings", "stages.batch.outputs":
+        monkeypatch.setattr(f"facetrail.{module}.Settings", Later)
+    monkeypatch.delitem(sys.modules, "facetrail.cli.track")
+    assert "skipped" in track("a.jpg").lines[0]
+    assert "skipped" not in track("a.jpg", "--passes", 2).lines[0]
+    assert read_tracks("out/a.csv").record.settings["passes"] == 2
 
 
 def test_a_study_that_has_moved_is_still_finished(photos, facetrail, files):

@@ -15,7 +15,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from benchmarks.loops import loop_clip
-from facetrail.stages.batch import cluster
+from facetrail.stages.batch import run
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 
@@ -148,7 +148,7 @@ def test_a_batch_that_waits_for_workers_ends_with_its_scheduler_or_on_ctrl_c(put
 
 def test_a_scheduler_that_is_not_there_gives_one_line(put, facetrail, monkeypatch):
     put("a.jpg", "portrait.jpg")
-    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(run, "_CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         code, [line] = facetrail("track", "a.jpg", "--scheduler", f"tcp://127.0.0.1:{deaf.getsockname()[1]}")

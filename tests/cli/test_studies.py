@@ -13,8 +13,9 @@ import pytest
 from facetrail import read_tracks, write_tracks
 from facetrail.model.face import Face
 from facetrail.model.scheme import face87
-from facetrail.stages.measure import measure_faces, measure_names
-from facetrail.stages.report.plots import clock
+from facetrail.stages import measure_faces
+from facetrail.stages.report import clock
+from facetrail.tracking.measures import measure_names
 from facetrail.tracks import TrackWriter
 from facetrail.video.frame import Frame
 

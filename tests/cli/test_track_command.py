@@ -13,7 +13,7 @@ import pytest
 from facetrail import read_tracks, track
 from facetrail.cli.app import COMMANDS
 from facetrail.model.face import box_around
-from facetrail.stages.pipeline import Settings
+from facetrail.stages.settings import Settings
 
 
 def test_help_lists_every_command_and_imports_nothing_heavy():

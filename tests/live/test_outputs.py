@@ -15,9 +15,7 @@ from pythonosc.osc_server import BlockingOSCUDPServer
 import facetrail
 from benchmarks.stream_sender import Sender
 from facetrail.errors import FacetrailError
-from facetrail.stages.live.jsonl import JsonLines
-from facetrail.stages.live.osc import OscSender
-from facetrail.stages.live.recording import Recording
+from facetrail.stages.live.outputs import JsonLines, OscSender, Recording
 from facetrail.video.frame import Frame
 from tests.video.clips import number_of, numbered, read_all, write_clip
 
@@ -127,7 +125,7 @@ def test_a_line_that_was_held_back_is_sent_though_no_frame_follows():
 
 
 def test_no_lag_builds_up_in_a_pipe(monkeypatch):
-    monkeypatch.setattr("facetrail.stages.live.jsonl.WATCH", 600)
+    monkeypatch.setattr("facetrail.stages.live.outputs.WATCH", 600)
     reading, writing = os.pipe()
     lines, seen = JsonLines(writing, lambda: None), []
     for index in range(10):
@@ -144,7 +142,7 @@ def test_no_lag_builds_up_in_a_pipe(monkeypatch):
 def test_a_recording_with_drops_keeps_video_and_tracks_frame_for_frame(tmp_path, model):
     source = write_clip(tmp_path / "source.mp4", numbered(12))
     session = facetrail.live(source, model)
-    recordings = [Recording(tmp_path / "out", session, "face87", {}) for _ in range(2)]
+    recordings = [Recording(tmp_path / "out", session, "face87") for _ in range(2)]
     for recording in recordings:
         for frame in read_all(source)[2::3]:
             recording.write(replace(frame, time=frame.time + 100))

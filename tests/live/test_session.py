@@ -12,7 +12,7 @@ import pytest
 import facetrail
 from benchmarks.stream_sender import RATE, Sender
 from facetrail.errors import FacetrailError
-from facetrail.stages.live.feed import Feed, SourceLost
+from facetrail.stages.live.session import Feed, SourceLost
 from facetrail.video.frame import Frame
 from facetrail.video.streams import public_name
 from tests.video.clips import write_clip
@@ -34,6 +34,7 @@ def test_a_file_gives_the_frames_that_track_does_at_its_own_pace(samples, model)
         same = tracked[frame.index]
         assert (frame.time, frame.picture.size) == (same.time, same.picture.size)
         assert frame.faces[0].measures.keys() == same.faces[0].measures.keys()
+        assert frame.faces[0].measures["roll"] == pytest.approx(same.faces[0].measures["roll"], abs=3)
         assert np.abs(frame.faces[0].points - same.faces[0].points).mean() < 2
 
 

@@ -90,3 +90,14 @@ def test_a_new_field_of_a_face_passes_the_tracker_the_smoothing_and_the_measures
         frames = track_faces(video.frames(), facetrail.Tracker(model, smooth=causal))
         faces = [face for frame in measure_faces(smooth_faces(frames), model.scheme) for face in frame.faces]
     assert len(faces) >= 60 and {face.depth for face in faces} == {42.0}
+
+
+def test_a_new_field_of_a_frame_passes_every_stage(samples, model):
+    @dataclass(frozen=True, eq=False)
+    class GrownFrame(Frame):
+        camera: str = ""
+
+    with Video(samples / "moving.mp4") as video:
+        frames = (GrownFrame(**vars(frame), camera="left") for frame in video.frames(end=0.5))
+        frames = measure_faces(smooth_faces(track_faces(frames, facetrail.Tracker(model))), model.scheme)
+        assert [frame.camera for frame in frames] == ["left"] * 15

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from facetrail import Face, FacetrailError, read_tracks
 from facetrail.tracks import TrackWriter
-from facetrail.tracks.csv_out import format_rows
 from facetrail.tracks.table import LARGEST
+from facetrail.tracks.writer import format_rows
 from facetrail.video.frame import Frame
 
 FACE = Face(np.array([[1.5, -2.25], [1234.5678, -0.0001]]), 0.98765, np.array([1.0, 0.0]), 7, {"span": 0.123456})

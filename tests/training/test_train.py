@@ -44,7 +44,7 @@ def test_a_seed_gives_one_model_on_any_number_of_cores(labels, monkeypatch):
         return Model(replace(train(labels, settings).parameters, settings={})).digest
 
     first = learned(QUICK)
-    monkeypatch.setattr("facetrail_training.work.usable_cores", lambda: 5)
+    monkeypatch.setattr("os.process_cpu_count", lambda: 5)
     assert learned(QUICK) == first
     assert learned(replace(QUICK, seed=1)) != first
 

@@ -4,13 +4,14 @@ import json
 import os
 import time
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from facetrail.cli.messages import say
-from facetrail.cli.options import MinFaceOption, ModelOption
-from facetrail.errors import FacetrailError, import_extra
+from facetrail.cli.options import ModelOption, with_settings
+from facetrail.cli.terminal import say
+from facetrail.errors import FacetrailError, import_extra, reporting
+from facetrail.stages.settings import TrackerSettings
 
 LabelsArgument = Annotated[
     list[Path],
@@ -91,6 +92,7 @@ def train(
             print(f"The base model's mean on them is {before:.2f}.")
 
 
+@with_settings(TrackerSettings, "min_face")
 def evaluate(
     paths: LabelsArgument,
     model: ModelOption = None,
@@ -103,8 +105,8 @@ def evaluate(
     report: Annotated[
         Path | None, Option(metavar="FILE.html", help="Also write a page with the error curve and the worst faces.")
     ] = None,
-    min_face: MinFaceOption = 36,
     seed: Annotated[int, Option(min=0, help="Draws the rough boxes.")] = 0,
+    **options: Any,
 ) -> None:
     """Measure a model's error on labelled pictures."""
     from facetrail.align.model import load_model
@@ -122,7 +124,7 @@ def evaluate(
     with showing_warnings():
         labels = check_labels(read_labels(paths, loaded.scheme), source, loaded.shape.mean)
     with showing_progress() as progress:
-        evaluation = evaluate_model(loaded, labels, start, seed=seed, min_face=min_face, progress=progress)
+        evaluation = evaluate_model(loaded, labels, start, seed=seed, progress=progress, **options)
     summary = summarise(evaluation)
     if as_json:
         print(json.dumps({"labels": list(map(str, paths)), "model": loaded.digest, "seed": seed} | summary, indent=1))
@@ -141,9 +143,7 @@ def _prepare_output(path: Path, *suffixes: str) -> None:
     """Fail before the work, not after it. The suffix keeps a slip on the command line from replacing labels."""
     if path.suffix.lower() not in suffixes or path.is_dir():
         raise FacetrailError(f"{path}: expected the name of a file that ends in {suffixes[0]}")
-    try:
+    with reporting(path, "written"):
         path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise FacetrailError(f"{path}: cannot be written: {error.strerror}") from error
     if not os.access(path.parent, os.W_OK):
         raise FacetrailError(f"{path}: cannot be written: its folder is read-only")

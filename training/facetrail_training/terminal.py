@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from facetrail.cli.messages import say
+from facetrail.cli.terminal import say
 
 
 class _Warnings(logging.Handler):

@@ -1,5 +1,6 @@
 """Spreading a step of training over the cores, repeatably and with progress."""
 
+import os
 import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,8 +9,6 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from threadpoolctl import threadpool_limits
-
-from facetrail.cores import usable_cores
 
 Progress = Callable[[str, int, int], None]  # step, done, total; it may raise to cancel
 
@@ -30,7 +29,7 @@ class Work:
         """Each item has a generator of its own, so the result does not depend on the number of cores."""
         results = []
         self.progress(step, 0, len(items))
-        pool, opencv_threads = ThreadPoolExecutor(usable_cores()), cv2.getNumThreads()
+        pool, opencv_threads = ThreadPoolExecutor(os.process_cpu_count()), cv2.getNumThreads()
         cv2.setNumThreads(1)  # the libraries' own threads would only spin beside ours
         try:
             with threadpool_limits(1):

@@ -16,12 +16,12 @@ from facetrail.align.finding import Proposer, Window, confirm
 from facetrail.align.local import LocalModel
 from facetrail.atomic import replacing
 from facetrail.errors import FacetrailError, reporting
+from facetrail.model import MIN_FACE
 from facetrail.model.face import Box, Face, Image, Points, checked_image
 from facetrail.model.file import LARGEST, decode_model, encode_model
 from facetrail.model.parameters import BoostedDetector, Parameters
 
 SHIPPED = Path(__file__).parent.parent / "model" / "face87.npz"
-MIN_FACE = 36
 FURTHEST = 1e6  # pixels
 
 

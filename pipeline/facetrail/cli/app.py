@@ -1,12 +1,16 @@
 """The entry point: finds the command, runs it, and turns errors into one line."""
 
+import gc
 import importlib
+import os
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import typer
 
-from facetrail.cli.messages import say
+from facetrail.cli.terminal import say
 from facetrail.errors import FacetrailError
 
 # By name, since the runtime imports neither training nor the plugin. These modules import nothing heavy at the top.
@@ -54,3 +58,16 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
+
+
+@contextmanager
+def heavy_imports() -> Iterator[None]:
+    """What is imported lives to the end, so the collector need not search it: not now, not later, not at the exit."""
+    # Tracking multiplies only small matrices, for which BLAS's threads would spin on the decoder's cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -7,14 +7,15 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from facetrail.cli.imports import heavy_imports
-from facetrail.cli.messages import printable, say
-from facetrail.cli.options import AnchorsOption, MaxFacesOption, MinFaceOption, ModelOption, SmoothOption, parse_anchors
+from facetrail.cli.app import heavy_imports
+from facetrail.cli.options import ModelOption, with_settings
+from facetrail.cli.terminal import printable, say
 from facetrail.errors import FacetrailError
+from facetrail.stages.settings import TrackerSettings
 
 if TYPE_CHECKING:
     from facetrail.video.frame import Frame
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 WITHOUT_WINDOW = "To go on without a window, add --no-window, with --jsonl, --osc or --record."
 
 
+@with_settings(TrackerSettings)
 def live(
     source: Annotated[
         str | None,
@@ -39,31 +41,26 @@ def live(
     window: Annotated[bool, typer.Option("--window/--no-window", help="Show the overlay.")] = True,
     retry: Annotated[float, typer.Option(metavar="SECONDS", help="Give up after this long without a frame.")] = 10,
     model: ModelOption = None,
-    max_faces: MaxFacesOption = None,
-    min_face: MinFaceOption = 36,
-    anchors: AnchorsOption = None,
-    smooth: SmoothOption = True,
+    **options: Any,
 ) -> None:
     """Track the faces in a camera or a stream as it happens. Ctrl-C ends it."""
     if list_cameras:
         _list_cameras()
         return
     with heavy_imports():  # the warm-up too: a collection that searched its objects would cost two frames
-        from facetrail.stages.live.jsonl import JsonLines
-        from facetrail.stages.live.osc import OscSender
-        from facetrail.stages.live.recording import Recording
+        from facetrail.stages.live.outputs import JsonLines, OscSender, Recording
         from facetrail.stages.live.session import Session
         from facetrail.video.sources import find_source
 
-        settings = {"max_faces": max_faces, "min_face": min_face, "anchors": parse_anchors(anchors), "smooth": smooth}
+        settings = TrackerSettings.from_command(options)
         found = find_source(source, _parse_size(size), rate, retry)
         show_window = _load_window() if window else None
-        session = Session(found, model, **settings)
+        session = Session(found, model, settings)
 
     with _stopping_on_signals(session.stop), ExitStack() as outputs:
         lines = outputs.enter_context(closing(JsonLines(sys.stdout.fileno(), session.stop))) if jsonl else None
         sender = outputs.enter_context(closing(OscSender(osc))) if osc else None
-        recording = Recording(record, session, str(model or "face87"), settings) if record else None
+        recording = Recording(record, session, str(model or "face87")) if record else None
         sinks = [sink for sink in (lines, sender, recording) if sink]
 
         def frames() -> Iterator[Frame]:

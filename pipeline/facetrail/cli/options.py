@@ -1,56 +1,35 @@
 """The options that several commands share."""
 
-import math
-import re
+import inspect
+from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from facetrail.errors import FacetrailError
+from facetrail.stages.settings import TrackerSettings
 
 ModelOption = Annotated[
     Path | None, typer.Option("--model", metavar="FILE", help="A model made by `facetrail train`. [default: face87]")
-]
-MaxFacesOption = Annotated[
-    int | None,
-    typer.Option("--max-faces", min=1, metavar="N", help="Follow only the N largest faces. [default: every face]"),
-]
-MinFaceOption = Annotated[
-    int, typer.Option("--min-face", min=1, metavar="PIXELS", help="The width of the smallest face to look for.")
-]
-AnchorsOption = Annotated[
-    str | None,
-    typer.Option(
-        "--anchors",
-        metavar='"X,Y X,Y ..."',
-        help="Start from these points in the first frame. For face87: the four eye corners, "
-        "then the two mouth corners, each from the picture's left to its right.",
-    ),
-]
-SmoothOption = Annotated[bool, typer.Option("--smooth/--no-smooth", help="Smooth the points, or give the raw fit.")]
-AlignedOption = Annotated[bool, typer.Option("--aligned", help="Add the points freed of head motion.")]
-SchemeOption = Annotated[
-    Path | None, typer.Option("--scheme", metavar="FILE", help="Add the measures that this scheme declares.")
 ]
 EventsOption = Annotated[bool, typer.Option("--events", help="Also write the blinks, and each id's observed time.")]
 ReportOption = Annotated[bool, typer.Option("--report", help="Also write a page with each id's picture and plots.")]
 
 
-def parse_anchors(text: str | None) -> tuple[tuple[float, float], ...] | None:
-    if text is None:
-        return None
-    try:
-        numbers = [float(number) for number in re.findall(r"[^\s,;()\[\]]+", text)]
-        return tuple(zip(numbers[::2], numbers[1::2], strict=True))
-    except ValueError:
-        raise FacetrailError(f'--anchors {text}: expected pairs of numbers, as in "210,180 250,182 ..."') from None
+def with_settings[Command: Callable](settings: type[TrackerSettings], *only: str) -> Callable[[Command], Command]:
+    """Give a command an option for each field of `settings`, or for those named. They arrive in its `**options`."""
 
+    def decorate(command: Command) -> Command:
+        *parameters, _ = inspect.signature(command).parameters.values()
+        for each in fields(settings):
+            if not only or each.name in only:
+                flags = [] if each.default is True else [f"--{each.name.replace('_', '-')}"]  # True gets a --no- too
+                kind = Annotated[each.metadata["kind"], typer.Option(*flags, **each.metadata["typer"])]  # type: ignore[name-defined]
+                parameters.append(
+                    inspect.Parameter(each.name, inspect.Parameter.KEYWORD_ONLY, default=each.default, annotation=kind)
+                )
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        return command
 
-def parse_time(text: str | None) -> float | None:
-    """Seconds from 90, 1:30 or 0:01:30.0."""
-    if text is None:
-        return None
-    if not re.fullmatch(r"(\d+:){0,2}(\d+\.?\d*|\.\d+)", text):
-        raise FacetrailError(f"{text} is not a time: give seconds, as in 90.5, or 1:30.5")
-    return math.fsum(float(part) * 60**power for power, part in enumerate(reversed(text.split(":"))))
+    return decorate

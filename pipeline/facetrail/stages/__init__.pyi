@@ -1,4 +1,4 @@
-from .faces import smooth_faces as smooth_faces
-from .faces import track_faces as track_faces
-from .measure import measure_faces as measure_faces
-from .threads import ahead as ahead
+from .pipeline import ahead as ahead
+from .pipeline import measure_faces as measure_faces
+from .pipeline import smooth_faces as smooth_faces
+from .pipeline import track_faces as track_faces

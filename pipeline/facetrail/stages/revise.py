@@ -1,7 +1,9 @@
 """Running the later stages again on finished tracks, without the video."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,21 +11,72 @@ from facetrail.errors import FacetrailError
 from facetrail.model.face import Face
 from facetrail.model.scheme import Scheme
 from facetrail.model.scheme_json import ALIGNED
-from facetrail.stages.faces import smooth_faces
+from facetrail.stages.pipeline import smooth_faces
+from facetrail.stages.settings import Settings
+from facetrail.stages.summaries import Summaries
 from facetrail.tracking.measures import Gauge, measure_names
+from facetrail.tracks.convert import save_table
+from facetrail.tracks.edit import edit_ids
+from facetrail.tracks.files import read_tracks
 from facetrail.tracks.table import Tracks
 from facetrail.video.frame import Frame
 
 
+@dataclass(frozen=True)
+class Revision:
+    """What `facetrail convert` does to tracks beyond changing their format. `edits` are the keywords of `edit_ids`."""
+
+    edits: dict[str, Any]
+    smooth: bool
+    measure: bool
+    settings: Settings
+    summaries: Summaries
+
+    def convert(
+        self, source: Path, path: Path, to: str | None, overwrite: bool, fps: float | None, say: Callable[[str], None]
+    ) -> list[Path]:
+        tracks = read_tracks(source)
+        if self.smooth and tracks.record.settings.get("smooth"):
+            say(f"{source}: is smoothed already, so its points stay as they are")
+        try:
+            self.summaries.check(self.settings.scheme or tracks.scheme)
+            tracks = self._revise(_timed(tracks, fps) if fps else tracks)
+        except FacetrailError as error:
+            raise FacetrailError(f"{source}: {error}") from error
+
+        def summarise(stem: Path) -> Iterable[Path]:
+            # Another video under the same name would put the wrong faces to the ids.
+            video, tracked = tracks.source, tracks.record.source
+            if self.summaries.shows_pictures and not (video and tracked and tracked.is_at(video)):
+                say("The video that was tracked is not at hand, so the report has no thumbnails.")
+                video = None
+            return self.summaries.write(tracks.to_stream(), stem, video) if self.summaries.products else ()
+
+        return save_table(tracks.to_stream(), path, to, overwrite, tracks.source, source, summarise)
+
+    def _revise(self, tracks: Tracks) -> Tracks:
+        if any(self.edits.values()):
+            edits = [*tracks.record.settings.get("edits", []), self.edits]
+            tracks = _with_settings(edit_ids(tracks, **self.edits), edits=edits)
+        unmeasured = self.summaries.products and tracks.scheme and set(tracks.scheme.measures) - set(tracks.measures)
+        if self.measure or self.settings.aligned or self.settings.scheme or unmeasured:
+            tracks = measure_tracks(tracks, self.settings.scheme, self.settings.aligned)
+        if self.smooth and not tracks.record.settings.get("smooth"):
+            tracks = smooth_tracks(tracks)
+        if self.summaries.products:
+            _require_times(tracks)
+        return tracks
+
+
 def smooth_tracks(tracks: Tracks) -> Tracks:
     """Smooth as `track` does, and measure again. A face with a missing point is left as it is."""
-    require_times(tracks)
+    _require_times(tracks)
     whole = np.asarray(np.isfinite(tracks.points).all(axis=(1, 2)))
     points = tracks.points.copy()
     faces = (face for frame in smooth_faces(_frames(tracks, whole)) for face in frame.faces)
     for row, face in zip(np.flatnonzero(whole), faces, strict=True):
         points[row] = face.points
-    smoothed = replace(noting(tracks, smooth=True), points=points)
+    smoothed = replace(_with_settings(tracks, smooth=True), points=points)
     return measure_tracks(smoothed) if smoothed.scheme else smoothed
 
 
@@ -38,15 +91,20 @@ def measure_tracks(tracks: Tracks, scheme: Scheme | None = None, aligned: bool =
     ours = {*gauge.names, *measure_names(tracks.scheme or scheme)}
     theirs = {name: column for name, column in tracks.measures.items() if name not in ours}
     measures = dict(zip(gauge.names, values.T, strict=True)) | theirs
-    return replace(noting(tracks, aligned=aligned), measures=measures, scheme=scheme)
+    return replace(_with_settings(tracks, aligned=aligned), measures=measures, scheme=scheme)
 
 
-def noting(tracks: Tracks, **settings: object) -> Tracks:
+def _with_settings(tracks: Tracks, **settings: object) -> Tracks:
     """The tracks, with a record that says what was done to them."""
     return replace(tracks, record=replace(tracks.record, settings=tracks.record.settings | settings))
 
 
-def require_times(tracks: Tracks) -> None:
+def _timed(tracks: Tracks, fps: float) -> Tracks:
+    time = np.where(np.isnan(tracks.time), tracks.frame / fps, tracks.time)
+    return replace(tracks, time=time, times=np.where(np.isnan(tracks.times), tracks.frames / fps, tracks.times))
+
+
+def _require_times(tracks: Tracks) -> None:
     if np.isnan(tracks.times).any() or np.isnan(tracks.time).any():
         raise FacetrailError("has frames without a time: give the frame rate with --fps")
     if len(back := np.flatnonzero(np.diff(tracks.times) <= 0)):
@@ -70,8 +128,13 @@ def _frames(tracks: Tracks, chosen: np.ndarray) -> Iterator[Frame]:
     ends = np.searchsorted(tracks.frame, tracks.frames, "right").tolist()
     for index, time, first, end in zip(tracks.frames.tolist(), tracks.times.tolist(), [0, *ends], ends, strict=False):
         faces = [
-            Face(tracks.points[row], tracks.confidence[row], tracks.point_confidence[row], int(tracks.face[row]))
+            Face(
+                points=tracks.points[row],
+                confidence=tracks.confidence[row],
+                point_confidence=tracks.point_confidence[row],
+                id=int(tracks.face[row]),
+            )
             for row in range(first, end)
             if chosen[row]
         ]
-        yield Frame(index, time, None, faces)
+        yield Frame(index, time, faces=faces)

@@ -1,16 +1,16 @@
-"""What is made from a finished table: the events and the report."""
+"""What is made from a finished table: the two tables of `--events`, and the report."""
 
+import csv
 import glob
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from facetrail.errors import FacetrailError, import_extra
 from facetrail.model.scheme import Scheme
-from facetrail.stages.events import write_events, write_faces
 from facetrail.tracks.record import Record, Source, record_beside
 from facetrail.tracks.table import TableStream
-from facetrail.tracks.timelines import read_timelines
+from facetrail.tracks.timelines import Timeline, read_timelines
 
 EVENTS, FACES, REPORT = ".events.csv", ".faces.csv", ".report.html"
 
@@ -46,11 +46,10 @@ class Summaries:
         paths = {suffix: stem.with_name(stem.name + suffix) for suffix in self.products}
         timelines, span = read_timelines(table)
         if self.events:
-            write_events(paths[EVENTS], timelines)
-            write_faces(paths[FACES], timelines)
+            _write_events(paths[EVENTS], timelines)
+            _write_faces(paths[FACES], timelines)
         if self.report:
-            from facetrail.stages.report.page import write_report
-            from facetrail.stages.report.thumbnails import thumbnails
+            from facetrail.stages.report import thumbnails, write_report
 
             pictures = thumbnails(video, timelines) if video and self.shows_pictures else {}
             title = Path(table.record.source.path).name if table.record.source else stem.name
@@ -79,3 +78,32 @@ def refuse_pictures(stem: Path, replaced: Iterable[str], source: Source | None =
                     f"{path}: is from an earlier run and shows the picture, so --hide-picture writes nothing beside "
                     "it: move or delete it, or choose another folder"
                 )
+
+
+def _write_events(path: Path, timelines: Sequence[Timeline]) -> None:
+    rows = [
+        [each.face, "blink", *times, *frames]
+        for each in timelines
+        if each.blinks
+        for times, frames in zip(each.times_of(each.blinks.rows), each.frame[each.blinks.rows], strict=True)
+    ]
+    _write_csv(path, "face,event,start,end,first_frame,last_frame", rows)
+
+
+def _write_faces(path: Path, timelines: Sequence[Timeline]) -> None:
+    rows = (
+        [
+            *(each.face, each.time[0], each.time[-1], each.observed, each.coverage),
+            *(each.eyes_observed, each.blink_count, each.blinks_per_minute),
+            f"not measurable: {each.blinks.obstacle}" if each.blinks and each.blinks.obstacle else None,
+        ]
+        for each in timelines
+    )
+    _write_csv(path, "face,first,last,observed,coverage,eyes_observed,blinks,blinks_per_minute,note", rows)
+
+
+def _write_csv(path: Path, header: str, rows: Iterable[Sequence[object]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(header.split(","))
+        writer.writerows([f"{cell:.3f}" if isinstance(cell, float) else cell for cell in row] for row in rows)

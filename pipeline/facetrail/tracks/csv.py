@@ -51,7 +51,7 @@ def read(path: Path, header: list[Line], record: Record, block_bytes: int) -> Ta
 
 
 def write(stream: TableStream, path: Path) -> list[Path]:
-    from facetrail.tracks.csv_out import format_header, format_rows  # readers need not wait for numba
+    from facetrail.tracks.writer import format_header, format_rows  # readers need not wait for numba
 
     with path.open("wb") as file:
         file.write(format_header(stream.columns.names))

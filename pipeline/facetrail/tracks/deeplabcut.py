@@ -77,7 +77,7 @@ def write(stream: TableStream, path: Path) -> list[Path]:
 
     Each has a row for every frame from 0, since readers take a row's position for its frame number.
     """
-    from facetrail.tracks.csv_out import format_header, format_rows  # readers need not wait for numba
+    from facetrail.tracks.writer import format_header, format_rows  # readers need not wait for numba
 
     count, scheme = stream.columns.point_count, stream.record.scheme
     parts = [f"point_{index}" for index in range(count)] if scheme is None else scheme.points

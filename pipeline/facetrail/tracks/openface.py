@@ -75,7 +75,7 @@ def read(path: Path, header: list[Line], record: Record, block_bytes: int) -> Ta
 
 
 def write(stream: TableStream, path: Path) -> list[Path]:
-    from facetrail.tracks.csv_out import format_header, format_rows  # readers need not wait for numba
+    from facetrail.tracks.writer import format_header, format_rows  # readers need not wait for numba
 
     columns, scheme = stream.columns, stream.record.scheme
     point_count = _IBUG_POINTS if scheme is not None and scheme.points == face87().points else columns.point_count

@@ -1,6 +1,7 @@
 """A local file's video stream, decoded."""
 
 import math
+import os
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -13,7 +14,6 @@ from av.container import InputContainer
 from av.format import Flags
 from av.stream import Discard, Disposition, Stream
 
-from facetrail.cores import usable_cores
 from facetrail.errors import FacetrailError
 from facetrail.video.containers import ContainerFile
 from facetrail.video.inputs import MAX_FRAME_PIXELS, too_large
@@ -97,7 +97,7 @@ class Decoder:
             raise
         skip_other_streams(self.container, self.stream)
         self.stream.codec_context.thread_type = "AUTO"
-        self.stream.codec_context.thread_count = threads or min(MAX_THREADS, usable_cores() + 1)
+        self.stream.codec_context.thread_count = threads or min(MAX_THREADS, (os.process_cpu_count() or 1) + 1)
         self.rate = frame_rate(self.stream)
         self.file = ContainerFile(path, self.container.format.name.split(",")[0])
         self.damaged: set[int] = set()

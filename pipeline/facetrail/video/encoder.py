@@ -1,5 +1,6 @@
 """Pictures into an H.264 stream, each at its own time."""
 
+import os
 from collections.abc import Sequence
 from fractions import Fraction
 
@@ -8,7 +9,6 @@ import numpy as np
 from av.container import OutputContainer
 from av.video.reformatter import ColorRange
 
-from facetrail.cores import usable_cores
 from facetrail.model.face import Image
 from facetrail.video.decoder import MAX_THREADS
 from facetrail.video.frame import Picture
@@ -32,7 +32,7 @@ class Encoder:
         # With B-frames at an uneven rate, an MP4's duration comes out wrong and players drop its last frames.
         context.max_b_frames = 0
         context.thread_type = "AUTO"
-        context.thread_count = threads or min(MAX_THREADS, usable_cores() + 1)
+        context.thread_count = threads or min(MAX_THREADS, (os.process_cpu_count() or 1) + 1)
         self._pts = -1
         self._duration = round(TICKS / rate)
 

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from facetrail.cli.messages import printable
+from facetrail.cli.terminal import printable
 from facetrail_training.evaluation.errors import (
     FAILURE,
     Array,

@@ -11,8 +11,8 @@ import numpy as np
 from facetrail.atomic import replacing
 from facetrail.errors import FacetrailError
 from facetrail.tracks.csv import Line, read_head
-from facetrail.tracks.csv_out import FORMULA_STARTS, format_header
 from facetrail.tracks.deeplabcut import SCENE
+from facetrail.tracks.writer import FORMULA_STARTS, format_header
 from facetrail_training.labels.complete_scheme import scheme_named
 from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels
 from facetrail_training.labels.pictures import locate_pictures, picture_name

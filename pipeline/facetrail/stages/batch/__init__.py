@@ -1,3 +1,1 @@
-"""Many clips: `inputs` finds them, `names` names their outputs, `run` hands them to `processes` or a `cluster`,
-`clip` tracks one, and `outputs` keeps its files safe.
-"""
+"""Many clips: `inputs` finds and names them, `run` spreads them, `clip` tracks one, and `outputs` publishes it."""

@@ -11,12 +11,11 @@ from facetrail.align.model import Model, load_model
 from facetrail.atomic import staging
 from facetrail.errors import FacetrailError
 from facetrail.stages.batch.job import Job, Outcome, Progress, Request
-from facetrail.stages.batch.outputs import check, publish
-from facetrail.stages.measure import measure_names
-from facetrail.stages.pipeline import tracked_frames
-from facetrail.stages.threads import ahead
+from facetrail.stages.batch.outputs import choose_name, publish
+from facetrail.stages.pipeline import ahead, tracked_frames
+from facetrail.tracking.measures import measure_names
 from facetrail.tracks import SUFFIXES
-from facetrail.tracks.record import Record, Source
+from facetrail.tracks.record import Record
 from facetrail.tracks.table import TableStream
 from facetrail.tracks.writer import TrackWriter
 from facetrail.video.frame import Frame
@@ -54,15 +53,11 @@ def _track_clip(job: Job, request: Request, threads: int, progress: Progress | N
     model = model_of(request.model, request.digest)
     with ExitStack() as stack:
         with Video(job.source, threads=threads) as video:
-            record = Record(
-                scheme=request.settings.scheme_for(model),
-                source=Source.of(job.source, job.stem.parent),
-                model={"name": str(request.model or "face87"), "digest": model.digest},
-                settings=request.recorded_settings,
-            )
+            record = request.record_for(job)
             overlay_suffix = ".overlay.png" if video.is_photo else ".overlay.mp4"
             suffixes = [SUFFIXES[format] for format in request.formats if format != "deeplabcut"]
-            check(job, request, record, [*suffixes, *request.summaries.products, *[overlay_suffix] * request.overlay])
+            suffixes += [*request.summaries.products, *[overlay_suffix] * request.overlay]
+            choose_name(job, request, record, suffixes)  # a refusal comes now, not after hours of work
 
             folder = stack.enter_context(staging(job.stem))
             table, overlay = folder / job.output(".csv").name, folder / job.output(overlay_suffix).name
@@ -93,7 +88,7 @@ def _stream(
     count, with_face, damage, due = 0, 0, None, 0.0
     # Left in reverse order, so each thread has stopped before what it uses is closed.
     with ExitStack() as stack:
-        columns = measure_names(request.settings.scheme_for(model), request.settings.aligned)
+        columns = measure_names(request.scheme, request.settings.aligned)
         writer = stack.enter_context(TrackWriter(table, model.scheme, columns))
         painter = None
         if request.overlay:

@@ -1,22 +1,27 @@
 """What passes between a batch and its workers."""
 
-import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from facetrail.stages.pipeline import Settings
+from facetrail.model.scheme import Scheme
+from facetrail.stages.settings import Settings
 from facetrail.stages.summaries import Summaries
+from facetrail.tracks.record import Record, Source
 
 
 @dataclass(frozen=True)
 class Request:
-    """What is wanted of every clip. Each worker loads `model` itself, and checks it against `digest`."""
+    """What is wanted of every clip. Each worker loads `model` itself, and checks it against `digest`.
+
+    `scheme` is the one to measure by.
+    """
 
     model: Path | None
     digest: str
     settings: Settings
+    scheme: Scheme
     formats: tuple[str, ...] = ("csv",)
     overlay: bool = False
     hide_picture: bool = False
@@ -32,9 +37,10 @@ class Request:
         """The kinds of output, as the record names them."""
         return {*self.formats, *[self.overlay_product] * self.overlay, *self.summaries.products.values()}
 
-    @property
-    def recorded_settings(self) -> dict[str, Any]:
-        return json.loads(json.dumps(asdict(self.settings)))
+    def record_for(self, job: Job) -> Record:
+        """All that is known of the clip's record before it is tracked."""
+        model = {"name": str(self.model or "face87"), "digest": self.digest}
+        return Record(self.scheme, Source.of(job.source, job.stem.parent), model, self.settings.recorded())
 
 
 @dataclass(frozen=True)

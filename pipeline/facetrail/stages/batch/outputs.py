@@ -8,14 +8,16 @@ import hashlib
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 from facetrail import atomic
 from facetrail.errors import FacetrailError
 from facetrail.stages.batch.job import Job, Outcome, Request
-from facetrail.stages.pipeline import Settings
+from facetrail.stages.settings import Settings
 from facetrail.stages.summaries import refuse_pictures
 from facetrail.tracks.record import Output, Record, Source, read_record
 
@@ -25,24 +27,19 @@ _REMEDY = "move it, or choose another folder with -o"
 
 def finished(job: Job, request: Request) -> Outcome | None:
     """The clip's outcome, if all that is asked for is there, from the same input, model and settings."""
-    atomic.recover(job.stem.parent)
-    if not job.output(".json").exists() or not job.source.is_file():
-        return None
-    source = Source.of(job.source, job.stem.parent)
-    wanted = Record(source=source, model={"digest": request.digest}, settings=request.recorded_settings)
-    for named in _names(job, wanted):
-        old = read_record(named.output(".json"))
-        if old and _same_recipe(old, wanted) and _has_products(named, old, request):
-            _refuse_pictures(named, request, source, ())
-            return _outcome(named, request, old)
-        if request.overwrite and _may_replace(named, old, wanted, request):
-            break
+    with suppress(FacetrailError, OSError):  # tracking the clip meets this again, and reports it
+        atomic.recover(job.stem.parent)
+        if job.output(".json").exists() and job.source.is_file():
+            wanted = request.record_for(job)
+            for named in _names(job, wanted):
+                old = read_record(named.output(".json"))
+                if old and _is_up_to_date(old, wanted) and _has_products(named, old, request):
+                    if request.hide_picture:
+                        refuse_pictures(named.stem, (), wanted.source)
+                    return _outcome(named, request, old)
+                if request.overwrite and _may_replace(named, old, wanted, request):
+                    break
     return None
-
-
-def check(job: Job, request: Request, record: Record, suffixes: Iterable[str]) -> None:
-    """Refuse now, not after hours of work, what `publish` would."""
-    _choose(job, request, record, suffixes)
 
 
 def publish(job: Job, request: Request, record: Record, made: Mapping[Path, str], staged: Path) -> Outcome:
@@ -53,7 +50,7 @@ def publish(job: Job, request: Request, record: Record, made: Mapping[Path, str]
 
     def placements() -> Iterator[atomic.Placement]:
         nonlocal named, stored
-        named, kept, replaced = _choose(job, request, record, files)
+        named, kept, replaced = choose_name(job, request, record, files)
         outputs = kept | {named.output(suffix).name: output for suffix, output in listed.items()}
         stored = replace(record, outputs=dict(sorted(outputs.items())))
         sidecar = atomic.write_synced(staged / job.output(".json").name, stored.to_json())
@@ -67,7 +64,7 @@ def publish(job: Job, request: Request, record: Record, made: Mapping[Path, str]
     return replace(outcome, note=f"{job.stem}.* is of another video, or covers more, so it stays: see --overwrite")
 
 
-def _choose(
+def choose_name(
     job: Job, request: Request, record: Record, suffixes: Iterable[str]
 ) -> tuple[Job, dict[str, Output], set[str]]:
     """The job under the name that its result takes, the earlier outputs that stay in its record, and those that go."""
@@ -92,8 +89,9 @@ def _choose(
             raise _in_the_way(job, path, "has been changed since facetrail wrote it")
         if path.name not in earlier and path.exists(follow_symlinks=False):
             raise _in_the_way(job, path, "was not written by facetrail track")
-    _refuse_pictures(named, request, record.source, replaced)
-    same = old is not None and _same_recipe(old, record)
+    if request.hide_picture:
+        refuse_pictures(named.stem, replaced, record.source)
+    same = old is not None and _is_up_to_date(old, record)
     kept = {name: replace(earlier[name], current=earlier[name].current and same) for name in earlier.keys() - replaced}
     return named, kept, replaced
 
@@ -113,8 +111,8 @@ def _names(job: Job, record: Record) -> list[Job]:
         f".{name}" if name == "anchors" else f".{name.replace('_', '-')}-{value:g}"
         for name, value in _narrowing(record).items()
     )
-    recipe = _digest(record.source.relative, record.model["digest"], record.settings)
-    names = dict.fromkeys([job.stem.name, stem.name, stem.name + tags, f"{stem.name}{tags}-{recipe}"])
+    unique = _digest(record.source.relative, _options(record))
+    names = dict.fromkeys([job.stem.name, stem.name, stem.name + tags, f"{stem.name}{tags}-{unique}"])
     return [replace(job, stem=stem.with_name(name)) for name in names]
 
 
@@ -147,23 +145,31 @@ def _covers(new: Record, old: Record) -> bool:
 
 def _extent(record: Record) -> SimpleNamespace:
     """The settings, with a number in place of each limit that is not set."""
-    given = {name: value for name, value in record.settings.items() if value is not None}
-    return SimpleNamespace(**vars(Settings()) | {"start": 0, "end": math.inf, "max_faces": math.inf} | given)
+    unlimited = {"start": 0, "end": math.inf, "max_faces": math.inf}
+    return SimpleNamespace(vars(Settings()) | unlimited | Settings.changed(record.settings))
 
 
 def _columns(record: Record) -> set[str]:
     return {*record.scheme.points, *record.scheme.measures} if record.scheme else set()
 
 
-def _narrowing(record: Record) -> dict[str, object]:
-    return {name: record.settings[name] for name in _NARROWING if record.settings[name] != getattr(Settings, name)}
+def _narrowing(record: Record) -> dict[str, Any]:
+    changed = Settings.changed(record.settings)
+    return {name: changed[name] for name in _NARROWING if name in changed}
 
 
-def _same_recipe(old: Record, new: Record) -> bool:
+def _options(record: Record) -> list[object]:
+    """The model and the settings. A given scheme is taken from the record's own field, whose form is stable."""
+    changed = Settings.changed(record.settings)
+    if "scheme" in changed and record.scheme:
+        changed["scheme"] = record.scheme.to_dict()
+    return [record.model.get("digest"), changed]
+
+
+def _is_up_to_date(old: Record, new: Record) -> bool:
     if not (old.source and new.source and old.source.modified_ns == new.source.modified_ns):
         return False
-    same_options = old.model.get("digest") == new.model["digest"] and old.settings == new.settings
-    return same_options and old.source.is_same(new.source)
+    return _options(old) == _options(new) and old.source.is_same(new.source)
 
 
 def _present(job: Job, record: Record | None) -> dict[str, Output]:
@@ -175,11 +181,6 @@ def _has_products(job: Job, record: Record, request: Request) -> bool:
     wanted = {job.stem.with_name(name): out for name, out in record.outputs.items() if out.product in request.products}
     whole = all(out.current and path.is_file() and path.stat().st_size == out.bytes for path, out in wanted.items())
     return whole and {output.product for output in wanted.values()} == request.products
-
-
-def _refuse_pictures(job: Job, request: Request, source: Source, replaced: Iterable[str]) -> None:
-    if request.hide_picture:
-        refuse_pictures(job.stem, replaced, source)
 
 
 def _outcome(job: Job, request: Request, record: Record) -> Outcome:

@@ -1,4 +1,4 @@
-"""Showing a batch as it goes: bars on a terminal, a line per clip everywhere, and a summary."""
+"""What the person at the terminal sees. It goes to standard error, since standard output is for data."""
 
 import sys
 import time
@@ -6,14 +6,21 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from facetrail.cli.messages import printable, say
-
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
     from facetrail.stages.batch.job import Outcome
 
 _NAMED_OUTPUTS = 5
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a file's name can neither break the line nor steer the terminal."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def say(line: str) -> None:
+    print(printable(line), file=sys.stderr, flush=True)
 
 
 class BatchDisplay:

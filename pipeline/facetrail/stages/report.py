@@ -1,22 +1,114 @@
-"""Measures over time as SVG paths. A crowd has hundreds of plots, which a plotting library would take minutes over."""
+"""The page of `--report`: who is in a clip, when, and what their faces do. It holds its pictures, and loads nothing.
 
+Plots are SVG paths made here, since a crowd has hundreds, which a plotting library would take minutes over.
+"""
+
+import base64
 import math
 import re
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+import cv2
 import numpy as np
 
+from facetrail.errors import import_extra
+from facetrail.model.face import Image
 from facetrail.model.scheme_json import POSE
+from facetrail.tracking.blinks import runs
+from facetrail.tracks.record import Record
 from facetrail.tracks.table import Values
 from facetrail.tracks.timelines import Timeline
+from facetrail.video.seek import FrameSeeker
 
+SIDE = 144
+_MARGIN = 1.5  # the picture's side over the face's
 WIDTH, HEIGHT = 860, 72
 _LEAST_RANGE = 0.1  # so that a still face's noise is not blown up to fill the plot
 _LEAST_DEGREES = 10
 _CLOCK_STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)
 
 Ticks = list[tuple[float, str]]  # positions and labels
+
+
+def write_report(
+    path: Path,
+    title: str,
+    record: Record,
+    timelines: Sequence[Timeline],
+    span: tuple[float, float],
+    thumbnails: Mapping[int, str],
+) -> None:
+    jinja2 = import_extra("jinja2", "analysis")
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["clock"] = clock
+    page = environment.get_template("report.html").generate(
+        title=title,
+        record=record,
+        clip=TimeAxis(*span),
+        people=[_person(each, thumbnails.get(each.face)) for each in timelines],
+        WIDTH=WIDTH,
+        HEIGHT=HEIGHT,
+    )
+    with path.open("w", encoding="utf-8", errors="replace") as file:
+        file.writelines(page)
+
+
+def _person(timeline: Timeline, thumbnail: str | None) -> dict[str, object]:
+    axis = TimeAxis(timeline.time[0], timeline.time[-1] + timeline.duration[-1])
+    blinks = timeline.blinks
+    return {
+        "timeline": timeline,
+        "thumbnail": thumbnail,
+        "axis": axis,
+        "plots": plots_of(timeline, axis),
+        "present": _presence(timeline),
+        "blinks": axis.bands(timeline.times_of(blinks.rows)) if blinks else "",
+        "unjudged": axis.bands(timeline.times_of(runs(~blinks.judged) - np.array([0, 1], np.intp))) if blinks else "",
+    }
+
+
+def _presence(timeline: Timeline) -> Values:
+    firsts = np.flatnonzero(np.diff(timeline.frame, prepend=-2) > 1)
+    return timeline.times_of(np.column_stack([firsts, np.append(firsts[1:], len(timeline.frame)) - 1]))
+
+
+def thumbnails(video: Path, timelines: Sequence[Timeline]) -> dict[int, str]:
+    """A JPEG for each id, as a data URL."""
+    moments = [(each, row) for each in timelines if (row := _best_row(each)) is not None]
+    if not moments:
+        return {}
+    found = {}
+    with FrameSeeker(video) as seeker:
+        for timeline, row in sorted(moments, key=lambda moment: moment[0].frame[moment[1]]):
+            if timeline.frame[row] < len(seeker) and (picture := seeker[int(timeline.frame[row])].picture):
+                _, jpeg = cv2.imencode(".jpg", _crop(picture.rgb(), timeline.bounds[row])[..., ::-1])
+                found[timeline.face] = "data:image/jpeg;base64," + base64.b64encode(jpeg.tobytes()).decode()
+    return found
+
+
+def _best_row(timeline: Timeline) -> int | None:
+    """Confident, and turned to the camera."""
+    turn = np.hypot(timeline.measures.get("yaw", 0), timeline.measures.get("pitch", 0))
+    score = np.nan_to_num(timeline.confidence) - np.nan_to_num(turn, nan=90) / 90
+    placed = np.flatnonzero((timeline.bounds[:, 2:] > timeline.bounds[:, :2]).any(axis=1))
+    return int(placed[score[placed].argmax()]) if len(placed) else None
+
+
+def _crop(rgb: Image, bounds: Values) -> Image:
+    low, high = bounds[:2], bounds[2:]
+    scale = 4 * SIDE / (_MARGIN * (high - low).max())  # cut larger and then averaged down, which does not alias
+    matrix = np.column_stack([scale * np.eye(2), 2 * SIDE - scale * (low + high) / 2])
+    large = cv2.warpAffine(rgb, matrix, (4 * SIDE, 4 * SIDE))
+    return np.asarray(cv2.resize(large, (SIDE, SIDE), interpolation=cv2.INTER_AREA), np.uint8)
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,0 @@
-"""The page of `--report`: who is in a clip, when, and what their faces do."""

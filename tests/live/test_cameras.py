@@ -11,7 +11,7 @@ import pytest
 import facetrail
 from facetrail.cli.live import live as live_command
 from facetrail.errors import FacetrailError
-from facetrail.video import cameras
+from facetrail.video import sources
 from facetrail.video.sources import Connection
 from tests.video.clips import number_of, numbered, write_clip
 
@@ -60,8 +60,8 @@ def machine(monkeypatch, raw_frames):
             av.error.err_check(-errno.EIO)
         return [av.DeviceInfo(name, text, False, kinds) for name, text, kinds in machine.devices.get(format, [])]
 
-    monkeypatch.setattr(cameras, "sys", machine)
-    monkeypatch.setattr(cameras, "_video_nodes", list)
+    monkeypatch.setattr(sources, "sys", machine)
+    monkeypatch.setattr(sources, "_video_nodes", list)
     monkeypatch.setattr(av, "open", open_device)
     monkeypatch.setattr(av, "enumerate_input_devices", devices)
     return machine
@@ -91,7 +91,7 @@ def test_the_list_names_only_cameras(machine, capsys):
 
 def test_a_pc_without_a_microphone_lists_and_opens_its_cameras(machine, model):
     machine.platform, machine.has_microphone = "win32", False
-    assert [camera.description for camera in cameras.list_cameras()] == ["Front (HD)", "OBS Virtual Camera"]
+    assert [camera.description for camera in sources.list_cameras()] == ["Front (HD)", "OBS Virtual Camera"]
     assert av.logging.get_level() is None
     with facetrail.live(None, model) as session:
         next(session)
@@ -111,7 +111,7 @@ def chosen_mode(machine, platform, modes, size=None, rate=None):
         ]
 
     machine.platform, machine.refuse = platform, lambda options: None if matching(options) else errno.EIO
-    cameras.open_camera(cameras.find_camera(None), size, rate).close()
+    sources.open_camera(sources.find_camera(None), size, rate).close()
     return matching(machine.opened[-1][2])[0]
 
 

@@ -14,7 +14,7 @@ from benchmarks.stream_sender import RATE, Sender
 from facetrail.errors import FacetrailError
 from facetrail.stages.live.session import Feed, SourceLost
 from facetrail.video.frame import Frame
-from facetrail.video.streams import public_name
+from facetrail.video.sources import public_name
 from tests.video.clips import write_clip
 
 

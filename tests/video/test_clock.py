@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from facetrail.video.clock import timed
+from facetrail.video.reader import timed
 
 
 def times(stamps):

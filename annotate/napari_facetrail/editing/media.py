@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from facetrail.errors import FacetrailError
-from facetrail.video.reader import MEDIA_SUFFIXES, Video
+from facetrail.video.inputs import MEDIA_SUFFIXES
+from facetrail.video.reader import Video
 from facetrail_training.labels.project import Project, digest_of, files_under, make_key
 from napari_facetrail.editing.progress import Progress
 

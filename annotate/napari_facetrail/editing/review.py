@@ -8,7 +8,7 @@ from facetrail.errors import FacetrailError
 from facetrail.model.face import DOUBTFUL, Face
 from facetrail.model.scheme import Scheme
 from facetrail.tracks import read_tracks
-from facetrail.video.reader import MEDIA_SUFFIXES
+from facetrail.video.inputs import MEDIA_SUFFIXES
 from facetrail.video.seek import FrameSeeker
 from napari_facetrail.editing.videos import frame_pixels
 

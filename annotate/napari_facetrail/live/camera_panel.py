@@ -5,7 +5,7 @@ from qtpy.QtGui import QHideEvent, QKeySequence
 from qtpy.QtWidgets import QAction, QComboBox, QHBoxLayout, QLineEdit, QPushButton, QVBoxLayout, QWidget
 
 from facetrail.stages.live.session import Session, live
-from facetrail.video.cameras import list_cameras
+from facetrail.video.sources import list_cameras
 from napari_facetrail.live.view import LiveView
 from napari_facetrail.window.buttons import CommandButton
 from napari_facetrail.window.workbench import workbench_of

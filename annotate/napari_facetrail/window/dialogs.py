@@ -5,7 +5,7 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QFileDialog, QWidget
 
-from facetrail.video.reader import MEDIA_SUFFIXES
+from facetrail.video.inputs import MEDIA_SUFFIXES
 from napari_facetrail.editing.review import TRACK_SUFFIXES
 
 

@@ -88,7 +88,7 @@ def live(
 
 
 def _list_cameras() -> None:
-    from facetrail.video.cameras import list_cameras
+    from facetrail.video.sources import list_cameras
 
     cameras = list_cameras()
     for number, camera in enumerate(cameras):

@@ -1,18 +1,21 @@
-"""A local file's video stream, decoded."""
+"""A local file's video stream: its packets, their index, and the frames that they decode to."""
 
 import math
 import os
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
 import av
+import numpy as np
 from av.container import InputContainer
 from av.format import Flags
 from av.stream import Discard, Disposition, Stream
+from numpy.typing import NDArray
 
 from facetrail.errors import FacetrailError
 from facetrail.video.containers import ContainerFile
@@ -30,6 +33,10 @@ CHUNK_HEADERS = 24  # bytes between two packets that leave no room for a hole
 COUNTED = {"avi", "asf", "ogg"}  # containers whose timestamps may run on evenly across a hole
 ZEROS = bytes(512)  # a sector of a disk
 MAX_READ_ERRORS = 1000  # in a row; each passes over a part of a hole
+
+# In these, a packet is one shown frame and carries its own timestamp. Not so in AVI, MPEG-4 part 2 or VP8.
+INDEXED_CONTAINERS = {"mov", "matroska", "mpegts", "flv"}
+INDEXED_CODECS = {"h264", "hevc", "vp9", "av1", "libdav1d", "prores", "dnxhd", "mjpeg", "ffv1"}
 
 
 def open_local(path: Path) -> InputContainer:
@@ -268,3 +275,69 @@ class Decoder:
 def _has_zeroed_sector(data: bytes) -> bool:
     """HEVC allows a run of zeros only before a start code or at the end, yet its decoder takes one anywhere."""
     return ZEROS in data and data.partition(ZEROS)[2].lstrip(b"\0")[:1] > b"\1"
+
+
+@dataclass(frozen=True)
+class KeyFrame:
+    index: int
+    pts: int
+
+
+@dataclass(frozen=True, eq=False)
+class FrameIndex:
+    times: NDArray[np.float64]
+    keys: list[KeyFrame]
+
+    def key_before(self, index: int) -> KeyFrame | None:
+        """The last key frame at or before a frame."""
+        return next((key for key in reversed(self.keys) if key.index <= index), None)
+
+
+def index_packets(path: Path, until: float = math.inf) -> FrameIndex | None:
+    """Number the frames up to `until` seconds from their packets, which is hundreds of times faster than decoding.
+
+    None where only decoding can tell what the frames are.
+    """
+    with closing(Decoder(path)) as decoder:
+        container, codec = decoder.file.format, decoder.stream.codec_context.name
+        if container not in INDEXED_CONTAINERS or codec not in INDEXED_CODECS or decoder.is_cut_short():
+            return None
+        opening = [(frame.pts, frame.interlaced_frame) for frame in islice(decoder.frames(), MAX_REORDER)]
+    if not opening or any(pts is None or interlaced for pts, interlaced in opening):  # a field may be a packet
+        return None
+    with closing(Decoder(path)) as decoder:
+        packets = _scan(decoder, opening[0][0] or 0, until)
+    if packets is None:
+        return None
+    stored, keys = packets
+    shown = np.sort(stored)
+    is_plain = (
+        shown[: len(opening)].tolist() == [pts for pts, _ in opening]
+        and (np.diff(shown) > 0).all()
+        and np.abs(np.searchsorted(shown, stored) - np.arange(len(stored))).max() <= MAX_REORDER
+    )
+    if not is_plain or decoder.seconds(shown[0]) < 0:
+        return None
+    times = np.array([decoder.seconds(pts) for pts in shown.tolist()])
+    return FrameIndex(times, [KeyFrame(int(np.searchsorted(shown, pts)), pts) for pts in keys])
+
+
+def _scan(decoder: Decoder, first_pts: int, until: float) -> tuple[list[int], list[int]] | None:
+    """The timestamps of the frames and of the key frames, in the order stored; None if the file is irregular."""
+    stored: list[int] = []
+    keys: list[int] = []
+    beyond = 0
+    for packet in decoder.packets():
+        if packet.is_discard:  # an edit list cuts these out
+            continue
+        if packet.pts is None or packet.is_corrupt or (packet.pts < first_pts and len(stored) > MAX_REORDER):
+            return None
+        if decoder.has_holes or not any(memoryview(packet)[:16]):  # an MP4's index still lists what a hole took
+            return None
+        if packet.pts >= first_pts:  # earlier ones refer to frames from before a cut
+            stored.append(packet.pts)
+            keys += [packet.pts] * packet.is_keyframe
+        beyond += decoder.seconds(packet.pts) > until
+        if beyond > 3 * MAX_REORDER:
+            break
+    return None if decoder.is_cut_short() else (stored, keys)

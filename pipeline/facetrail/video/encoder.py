@@ -1,8 +1,9 @@
-"""Pictures into an H.264 stream, each at its own time."""
+"""Pictures into an H.264 stream, each at its own time: for overlays, and for recordings of live frames."""
 
 import os
 from collections.abc import Sequence
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
@@ -16,6 +17,10 @@ from facetrail.video.picture import BLACK, VideoPicture, has_usual_matrix, plane
 
 TICKS = 120_000  # a second; frames of 24, 25, 30, 50, 60 and their NTSC kin all last a whole number
 BT601 = 6  # AVCOL_SPC_SMPTE170M
+
+# Nothing is held back: not by the encoder, nor for more than a fifth of a second by the container.
+RECORDING_X264 = {"preset": "ultrafast", "tune": "zerolatency", "crf": "18", "g": "60"}
+RECORDING_MATROSKA = {"cluster_time_limit": "200", "flush_packets": "1"}
 
 
 class Encoder:
@@ -79,3 +84,18 @@ class Encoder:
 
 def planes_of(frame: av.VideoFrame) -> list[Image]:
     return [plane_view(frame, index) for index in range(3)]
+
+
+class Recorder:
+    """A Matroska file that is readable up to the moment of a crash, timed to the millisecond. Failures are OSErrors."""
+
+    def __init__(self, path: Path, size: tuple[int, int], rate: float) -> None:
+        self._container = av.open(f"file:{path.absolute()}", "w", "matroska", container_options=RECORDING_MATROSKA)
+        self._encoder = Encoder(self._container, size, rate, RECORDING_X264, threads=1)
+
+    def write(self, picture: Picture, time: float) -> None:
+        self._encoder.encode(self._encoder.copy(picture), time)
+
+    def close(self) -> None:
+        with self._container:
+            self._encoder.finish()

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from facetrail.errors import FacetrailError
+from facetrail.errors import FacetrailError, reporting
 
 PHOTO_SUFFIXES = frozenset(
     {
@@ -35,14 +35,12 @@ MAX_PHOTO_PIXELS = 16384 * 8192
 
 def check_file(path: Path) -> None:
     """Refuse what is not a readable local file with something in it."""
-    try:
+    with reporting(path, "read"):
         if not path.is_file():
             raise FacetrailError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
         with path.open("rb") as file:
             if not file.read(1):
                 raise FacetrailError(f"{path}: the file is empty")
-    except OSError as error:
-        raise FacetrailError(f"{path}: cannot be read: {error.strerror}") from error
 
 
 def too_large(source: Path | str, limit: int) -> FacetrailError:

@@ -1,5 +1,6 @@
-"""The source with its faces drawn on it: an MP4, or a PNG for a photo."""
+"""The source with its faces drawn on it: an MP4 with the source's sound, or a PNG for a photo."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -8,17 +9,23 @@ from typing import Self
 import av
 import cv2
 import numpy as np
+from av.container import OutputContainer
+from av.filter import Graph
 
 from facetrail.errors import FacetrailError
 from facetrail.model.scheme import Scheme
+from facetrail.video.decoder import open_local, skip_other_streams
 from facetrail.video.drawing import Painter
 from facetrail.video.encoder import Encoder, planes_of
 from facetrail.video.frame import Frame
-from facetrail.video.reader import DamagedVideo, Video
-from facetrail.video.sound import Sound
+from facetrail.video.reader import LONGEST_PAUSE, DamagedVideo, Video
 
 X264 = {"preset": "veryfast", "crf": "21"}
 BACKGROUND_RGB, BACKGROUND_YUV = (40, 40, 40), (50, 128, 128)
+
+SAMPLE_RATE = 48_000
+RESTART = 0.2  # seconds; timestamps that fall back further than this have started again, as in joined recordings
+LONGEST_SILENCE = 10.0  # seconds; a longer gap is left empty, since hours of silence take minutes to encode
 
 
 class OverlayWriter:
@@ -95,3 +102,107 @@ class OverlayWriter:
             raise FacetrailError(
                 f"{self._video.path}: its overlay cannot be written in {self._path.parent}: {error.strerror or error}"
             ) from error
+
+
+class Sound:
+    """AAC is copied. Other codecs become AAC, the one that both browsers and QuickTime play in an MP4.
+
+    Time 0 of the output is `start` on the source's clock.
+    """
+
+    def __init__(self, source: Path, output: OutputContainer, start: float) -> None:
+        self._container, self._output = open_local(source), output
+        self._origin = (self._container.start_time or 0) / av.time_base + start
+        self._packets: Iterator[av.Packet] = iter(())
+        self._reached = -math.inf
+        stream = self._container.streams.best("audio")
+        if not isinstance(stream, av.AudioStream) or not stream.codec_context or not stream.codec_context.sample_rate:
+            return
+        skip_other_streams(self._container, stream)
+        # Bare AAC, as in MPEG-TS, has no header to copy.
+        if stream.codec_context.name == "aac" and stream.codec_context.extradata:
+            self._stream = output.add_stream_from_template(stream)
+            self._stream.metadata.clear()
+            self._packets = self._copied(stream)
+        else:
+            layout, bit_rate = ("mono", 80_000) if stream.codec_context.channels == 1 else ("stereo", 160_000)
+            self._stream = output.add_stream(
+                "aac", SAMPLE_RATE, {"aac_coder": "fast"}, layout=layout, bit_rate=bit_rate
+            )
+            self._packets = self._encoded(stream)
+
+    def write_until(self, time: float) -> None:
+        while self._reached < time and (packet := next(self._packets, None)) is not None:
+            self._reached = float(((packet.pts or 0) + (packet.duration or 0)) * packet.time_base)
+            packet.stream = self._stream
+            self._output.mux(packet)
+
+    def close(self) -> None:
+        self._container.close()
+
+    def _shifted(self, stream: av.AudioStream) -> Iterator[av.Packet]:
+        """The source's packets on the output's clock, from just before its start."""
+        tick = float(stream.time_base or 1)
+        shift, expected = -round(self._origin / tick), None
+        with suppress(av.FFmpegError):  # the reader reports damage; the sound goes as far as it can
+            for packet in self._container.demux(stream):
+                if not packet.size:
+                    continue
+                pts = (expected or 0) if packet.pts is None else packet.pts + shift
+                if expected is not None and not -RESTART <= (pts - expected) * tick <= LONGEST_PAUSE:
+                    shift, pts = shift + expected - pts, expected
+                packet.pts = packet.dts = pts
+                expected = pts + (packet.duration or 0)
+                if expected * tick > -0.1:  # a decoder needs a little of what came before
+                    yield packet
+
+    def _copied(self, stream: av.AudioStream) -> Iterator[av.Packet]:
+        last = -math.inf
+        for packet in self._shifted(stream):
+            if packet.pts is not None and packet.pts > last:
+                last = packet.pts
+                yield packet
+
+    def _encoded(self, stream: av.AudioStream) -> Iterator[av.Packet]:
+        for frame in self._resampled(stream):
+            yield from self._stream.encode(frame)
+        yield from self._stream.encode(None)
+
+    def _resampled(self, stream: av.AudioStream) -> Iterator[av.AudioFrame]:
+        """The sound from time 0. Silence fills its gaps, so that every player keeps what follows them in step."""
+        graph, form, samples = None, None, 0
+        for packet in self._shifted(stream):
+            with suppress(av.FFmpegError):
+                for frame in stream.decode(packet):
+                    if (frame.time or 0) > samples / SAMPLE_RATE + LONGEST_SILENCE:
+                        graph, samples = None, round((frame.time or 0) * SAMPLE_RATE)
+                    if graph is None or form != (frame.format.name, frame.layout.name, frame.sample_rate):
+                        form = frame.format.name, frame.layout.name, frame.sample_rate
+                        graph = self._resampler(frame, samples)
+                    graph.push(frame)
+                    for resampled in _ready(graph):
+                        samples += resampled.samples
+                        yield resampled
+        if graph is not None:
+            graph.push(None)
+            yield from _ready(graph)
+
+    def _resampler(self, frame: av.AudioFrame, first_sample: int) -> Graph:
+        graph = Graph()
+        graph.threads = 1
+        first_pts = first_sample * frame.sample_rate // SAMPLE_RATE
+        graph.link_nodes(
+            graph.add_abuffer(
+                sample_rate=frame.sample_rate, format=frame.format, layout=frame.layout.name, time_base=frame.time_base
+            ),
+            graph.add("aresample", f"{SAMPLE_RATE}:async=1:min_hard_comp=0.02:first_pts={first_pts}"),
+            graph.add("aformat", f"sample_fmts=fltp:channel_layouts={self._stream.codec_context.layout.name}"),
+            graph.add("abuffersink"),
+        ).configure()
+        return graph
+
+
+def _ready(graph: Graph) -> Iterator[av.AudioFrame]:
+    with suppress(BlockingIOError, EOFError):
+        while isinstance(frame := graph.pull(), av.AudioFrame):
+            yield frame

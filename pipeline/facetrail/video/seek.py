@@ -11,8 +11,8 @@ from typing import Self
 
 import numpy as np
 
+from facetrail.video.decoder import FrameIndex, KeyFrame, index_packets
 from facetrail.video.frame import Frame
-from facetrail.video.index import FrameIndex, KeyFrame, index_packets
 from facetrail.video.picture import VideoPicture
 from facetrail.video.reader import DamagedVideo, Video
 

@@ -17,7 +17,7 @@ from facetrail.errors import FacetrailError
 from facetrail.stages.batch.job import Job, Outcome
 from facetrail.stages.batch.outputs import own_stem
 from facetrail.tracks.record import OUTPUT_TAG, Source, located, read_record, record_beside
-from facetrail.video.reader import MEDIA_SUFFIXES
+from facetrail.video.inputs import MEDIA_SUFFIXES
 
 
 @dataclass(frozen=True)

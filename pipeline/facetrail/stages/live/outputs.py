@@ -27,8 +27,8 @@ from facetrail.stages.live.session import Session
 from facetrail.tracking.measures import measure_names
 from facetrail.tracks.record import Record, Source, write_record
 from facetrail.tracks.writer import TrackWriter
+from facetrail.video.encoder import Recorder
 from facetrail.video.frame import Frame
-from facetrail.video.recorder import Recorder
 
 WATCH = 0.1  # seconds between looks at the pipe
 _SUFFIXES = (".mkv", ".csv", ".json")

@@ -112,8 +112,10 @@ class Decoder:
         # Without timestamps or an index, nothing tells how many frames a hole took.
         self.loses_time = bool(self.container.format.flags & Flags.no_timestamps.value)
         self._path, self._torn, self._count = path, False, 0
-        self._holes: deque[float] = deque()  # the last timestamp before each hole that decoding has yet to reach
-        self._stamps: deque[int] = deque(maxlen=4)  # of the last packets, among which B-frames hide the latest
+        self._holes: deque[float] = (
+            deque()
+        )  # the last packet's timestamp before each hole that decoding has yet to reach
+        self._last_stamp = -math.inf  # of the last packet that was read
         self._origin = (self.container.start_time or 0) / av.time_base
         self._tick = float(self.stream.time_base or 0)
 
@@ -167,14 +169,14 @@ class Decoder:
     def packets(self, from_start: bool = True) -> Iterator[av.Packet]:
         """The packets with their true timestamps, less a torn last one. Holes between them are noted."""
         self._holes.clear()
-        self._stamps.clear()
+        self._last_stamp = -math.inf
         is_hevc, suspect, doubt = self.stream.codec_context.name == "hevc", None, 0
         for packet in self._chained(self._demuxed(), from_start):
             # MPEG-TS marks a packet or two before lost ones. So it does before a join, but a key frame follows that.
             if (doubt == 1 and not packet.is_keyframe) or (is_hevc and _has_zeroed_sector(bytes(packet))):
-                self._note_hole()
+                self._holes.append(self._last_stamp)
             doubt = doubt - 1 if doubt and not packet.is_keyframe else 2 * packet.is_corrupt
-            self._stamps.append(packet.pts or packet.dts or 0)
+            self._last_stamp = packet.pts or packet.dts or 0
             # A torn packet's error would surface while draining, and take the decoder's good frames with it.
             if suspect is not None:
                 yield suspect
@@ -200,9 +202,6 @@ class Decoder:
                 return chain([first], frames) if first is not None and first.key_frame else None
         return None
 
-    def _note_hole(self) -> None:
-        self._holes.append(max(self._stamps, default=-math.inf))
-
     def _demuxed(self) -> Iterator[av.Packet]:
         """Some demuxers give up at a hole, but go on if they are asked again."""
         errors = 0
@@ -211,7 +210,7 @@ class Decoder:
                 for packet in self.container.demux(self.stream):
                     if packet.size:  # else a repeated frame in some formats, but the end to a decoder
                         if errors:
-                            self._note_hole()
+                            self._holes.append(self._last_stamp)
                         errors = 0
                         yield packet
                 break
@@ -241,16 +240,16 @@ class Decoder:
             yield packet
         if position is not None:
             self.has_other_video |= self.file.has_other_video(position, None)
-            has_all = format == "avi" and max(self._stamps) + 1 >= self.stream.frames
+            has_all = format == "avi" and (stamp or 0) + shift + 1 >= self.stream.frames
             if not has_all and not self.is_cut_short() and self.file.has_hole(position, None):
-                self._note_hole()
+                self._holes.append(math.inf)
 
     def _pass_hole(self, packet: av.Packet, shift: int) -> int:
         """Note the hole before a packet, and return the ticks to add to timestamps from there on."""
         lost = self._lost_in_avi(packet) if self.file.format == "avi" and not self.loses_time else None
         if lost != shift:  # else the chain is broken, but no frame is missing
-            self._note_hole()
-        if not self._stamps:
+            self._holes.append(self._last_stamp)
+        if self._last_stamp == -math.inf:
             self._origin = 0.0  # FFmpeg took the first frame after the hole for the start
         return max(shift, lost or 0)
 

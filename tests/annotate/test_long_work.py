@@ -111,7 +111,7 @@ def test_training_keeps_the_projects_names_for_points_that_look_like_ibugs(open_
     faces = (AnnotatedFace.at(model.shape.mean[:68] * 60 + (x, 100), Status.ACCEPTED) for x in (50, 150))
     document.project.write(replace(document.page.annotation, faces=tuple(faces)))
     train = Mock(side_effect=Cancelled)
-    monkeypatch.setattr("facetrail_training.train.train", train)
+    monkeypatch.setattr("facetrail_training.workflow.train", train)
     with pytest.raises(Cancelled):
         _train(document.project)
     assert train.call_args.args[0].scheme.points == scheme.points

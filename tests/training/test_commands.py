@@ -97,7 +97,7 @@ def test_a_model_that_finds_nothing_is_not_handed_over(folder, tmp_path, capsys)
     base = "--base", folder / "new/kite.npz"
     assert run("train", tmp_path / "astray.json", "-o", tmp_path / "m.npz", *base, *QUICK) == 1
     assert "finds 0 of 4 face" in capsys.readouterr().err
-    assert not (tmp_path / "m.npz").exists()
+    assert [path.name for path in tmp_path.glob("*.npz")] == ["m.rejected.npz"]
 
 
 def test_an_interrupted_run_leaves_the_old_model(folder, tmp_path, monkeypatch):

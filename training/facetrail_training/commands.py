@@ -49,40 +49,29 @@ def train(
     from facetrail.align.model import load_model
     from facetrail_training.evaluation.evaluate import evaluate as evaluate_model
     from facetrail_training.evaluation.summary import print_table, summarise
-    from facetrail_training.evaluation.trial import try_model
-    from facetrail_training.labels.checks import check_coverage, check_labels
-    from facetrail_training.labels.complete_scheme import complete_scheme, load_scheme
-    from facetrail_training.labels.read import read_labels
-    from facetrail_training.labels.split import split
-    from facetrail_training.publishing import ModelOutput
+    from facetrail_training.labels.complete_scheme import load_scheme
     from facetrail_training.settings import Settings
     from facetrail_training.terminal import showing_progress, showing_warnings
-    from facetrail_training.train import train as train_model
+    from facetrail_training.workflow import train_on_files
 
-    began, source = time.monotonic(), _name(paths)
+    began = time.monotonic()
     settings = Settings(method=method, seed=seed, mirror=mirror, detector=detector, effort=effort)
     if base and scheme:
         raise FacetrailError("with a base model, the scheme cannot be chosen: it is the base's")
     _prepare_output(output, ".npz")
     base_model = load_model(base) if base else None
-    wanted = base_model.scheme if base_model else load_scheme(scheme) if scheme else None
-    with showing_warnings():
-        labels = check_labels(read_labels(paths, wanted), source, base_model.shape.mean if base_model else None)
-    destination = ModelOutput(output, labels, overwrite)
-    destination.check()
-    labels, held_back = (labels, None) if validate is None else split(labels, validate, seed)
-    if not base_model:
-        check_coverage(labels, source)
-    labels = complete_scheme(labels)
-    say(f"Training on {len(labels.faces)} face(s) of {len(labels.scheme)} points in {len(labels.pictures)} picture(s)")
-
-    with showing_progress() as progress:
-        model = train_model(labels, settings, base=base_model, progress=progress)
-        trial = try_model(model, labels, progress)
-    if not trial.passed:
-        raise FacetrailError(f"{output} is not written, since the model does not work. {trial}")
-    say(str(trial))
-    output = destination.publish(model)
+    with showing_warnings(), showing_progress() as progress:
+        model, output, held_back = train_on_files(
+            paths,
+            output,
+            settings,
+            base=base_model,
+            scheme=load_scheme(scheme) if scheme else None,
+            progress=progress,
+            say=say,
+            validate=validate,
+            overwrite=overwrite,
+        )
     say(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB) in {time.monotonic() - began:.0f} s")
     if held_back:
         say(f"On the {len(held_back.pictures)} picture(s) held back:")
@@ -114,13 +103,13 @@ def evaluate(
     from facetrail_training.evaluation.report import write_report
     from facetrail_training.evaluation.summary import print_table, summarise
     from facetrail_training.labels.checks import check_labels
-    from facetrail_training.labels.read import read_labels
+    from facetrail_training.labels.read import name_of, read_labels
     from facetrail_training.terminal import showing_progress, showing_warnings
 
     if report:
         import_extra("jinja2", "analysis")
         _prepare_output(report, ".html", ".htm")
-    loaded, source = load_model(model), _name(paths)
+    loaded, source = load_model(model), name_of(paths)
     with showing_warnings():
         labels = check_labels(read_labels(paths, loaded.scheme), source, loaded.shape.mean)
     with showing_progress() as progress:
@@ -131,12 +120,8 @@ def evaluate(
     else:
         print_table(summary, by_point)
     if report:
-        write_report(evaluation, report, f"{model.name if model else 'face87'} on {_name([p.name for p in paths])}")
+        write_report(evaluation, report, f"{model.name if model else 'face87'} on {name_of([p.name for p in paths])}")
         say(f"Wrote {report}")
-
-
-def _name(paths: list[Path] | list[str]) -> str:
-    return ", ".join(map(str, paths[:3])) + (", ..." if paths[3:] else "")
 
 
 def _prepare_output(path: Path, *suffixes: str) -> None:

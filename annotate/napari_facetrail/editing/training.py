@@ -44,28 +44,25 @@ def train_project(project: Project, progress: Progress) -> str:
 
 
 def _train(project: Project) -> None:
-    from facetrail_training.evaluation.trial import try_model
-    from facetrail_training.labels.checks import check_coverage, check_labels
-    from facetrail_training.labels.complete_scheme import complete_scheme
-    from facetrail_training.labels.read import read_labels
-    from facetrail_training.publishing import ModelOutput
-    from facetrail_training.train import train
+    from facetrail_training.settings import Settings
+    from facetrail_training.workflow import train_on_files
 
+    lines: list[str] = []
     warnings = logging.handlers.BufferingHandler(sys.maxsize)
     logging.getLogger("facetrail_training").addHandler(warnings)
     _report(progress=["Reading labels", 0, 0])
-    # Always from the shipped model, never the last one: a label that was withdrawn must leave no trace.
-    base = shipped_model_for(project.scheme)
-    labels = check_labels(read_labels([project.folder], (base or project).scheme), str(project.folder))
-    if base is None:
-        check_coverage(labels, str(project.folder))
-    destination = ModelOutput(project.model_path, labels)
-    model = train(complete_scheme(labels), base=base, progress=lambda *state: _report(progress=state))
-    trial = try_model(model, labels, lambda *state: _report(progress=state))
-    if not trial.passed:
-        raise FacetrailError(f"{project.model_path} is not written, since the model does not work. {trial}")
-    _report(findings="\n".join([str(trial), *(record.getMessage() for record in warnings.buffer)]))
-    destination.publish(model, move_aside=True)
+    train_on_files(
+        [project.folder],
+        project.model_path,
+        Settings(),
+        # Always the shipped model, never the last one: a label that was withdrawn must leave no trace.
+        base=shipped_model_for(project.scheme),
+        scheme=project.scheme,
+        progress=lambda *state: _report(progress=state),
+        say=lines.append,
+        move_aside=True,
+    )
+    _report(findings="\n".join([lines[-1], *(record.getMessage() for record in warnings.buffer)]))
 
 
 def _report(**fields: object) -> None:

@@ -50,6 +50,11 @@ def read_labels(paths: Sequence[Path | str], scheme: Scheme | None = None) -> La
     return Labels(scheme, tuple(pictures))
 
 
+def name_of(paths: Sequence[Path | str]) -> str:
+    """How messages name several sets."""
+    return ", ".join(map(str, paths[:3])) + (", ..." if paths[3:] else "")
+
+
 def _sources(path: Path) -> list[tuple[Path, Reader]]:
     path.stat()  # a missing path should be called missing, whatever its suffix
     if path.name == MARKER or (path.name == "config.yaml" and tables_under(path.parent)):

@@ -55,8 +55,8 @@ def test_openface_counts_frames_from_1_and_has_68_points_and_radians(table, tmp_
     assert_allclose(found.y_67, tracks.points[:, 67, 1])
     theirs = Rotation.from_euler("XYZ", found[["pose_Rx", "pose_Ry", "pose_Rz"]].to_numpy(copy=True)).as_matrix()
     assert_allclose(theirs, rotation(*(tracks.measures[name] for name in ("yaw", "pitch", "roll"))), atol=1e-5)
-    for name, angles in read_tracks(tmp_path / "of.csv").measures.items():
-        assert_allclose(angles, tracks.measures[name], atol=1e-3)
+    for name in "yaw", "pitch", "roll":
+        assert_allclose(read_tracks(tmp_path / "of.csv").measures[name], tracks.measures[name], atol=1e-3)
 
 
 def test_openfaces_own_spacing_and_extra_columns_are_read(tmp_path):

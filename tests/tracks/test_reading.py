@@ -50,6 +50,7 @@ def test_reading_waits_for_no_compiler_and_no_decoder(table):
 
 def test_blocks_of_any_size_give_the_same_rows(table):
     whole, pieces = (np.concatenate(list(open_table(table, size).blocks)) for size in (1 << 20, 100))
+    assert len(list(open_table(table, 100).blocks)) > 3
     assert_array_equal(whole, pieces)
 
 

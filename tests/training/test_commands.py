@@ -3,6 +3,7 @@ import re
 import signal
 from contextlib import nullcontext
 
+import cv2
 import numpy as np
 import pytest
 
@@ -49,9 +50,13 @@ def test_evaluate_prints_a_table_and_writes_a_report(folder, tmp_path, capsys):
     assert "kite.npz on test.json" in (tmp_path / "r.html").read_text()
 
 
-def test_options_reach_the_model_and_held_back_pictures_are_scored(folder, tmp_path, capsys):
+def test_options_reach_the_model_and_held_back_pictures_are_scored(tmp_path, capsys):
+    labels = kites(tmp_path, 10)
+    for picture in labels.pictures:  # with this much room around the kite, the default would be a detector
+        cv2.imwrite(str(picture.path), np.pad(cv2.imread(str(picture.path)), ((0, 120), (0, 120), (0, 0))))
+    write_labels(labels, tmp_path / "roomy.xml")
     options = "--validate", 0.3, "--seed", 7, "--no-mirror", "--no-detector", "--method", "paper", *QUICK
-    assert run("train", folder / "test.json", "-o", tmp_path / "m.npz", *options) == 0
+    assert run("train", tmp_path / "roomy.xml", "-o", tmp_path / "m.npz", *options) == 0
     said = capsys.readouterr()
     assert "Training on 7 face" in said.err
     assert said.out.split("all points")[1].split()[0] == "3"

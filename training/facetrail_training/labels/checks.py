@@ -19,7 +19,7 @@ from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, La
 
 log = logging.getLogger(__name__)
 
-type Complex = NDArray[np.complex128]
+type Complex = NDArray[np.complexfloating]
 
 FEWEST_POINTS = 3  # two points can be laid on any shape
 FEWEST_EXAMPLES = 2

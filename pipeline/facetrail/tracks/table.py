@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facetrail.errors import FacetrailError, import_extra
+from facetrail.model.face import Face
 from facetrail.model.scheme import Scheme
 from facetrail.tracks.record import Record
 
@@ -146,6 +147,18 @@ class Tracks:
             point_confidence=self.point_confidence[rows],
             measures={name: measure[rows] for name, measure in self.measures.items()},
         )
+
+    def faces_in(self, frame: int) -> list[Face]:
+        """A frame's entries as faces, without their measures."""
+        return [
+            Face(
+                points=self.points[row],
+                confidence=float(self.confidence[row]),
+                point_confidence=self.point_confidence[row],
+                id=int(self.face[row]),
+            )
+            for row in range(*self.frame.searchsorted([frame, frame + 1]))
+        ]
 
     def to_pandas(self) -> pd.DataFrame:
         """The table as in the CSV, so a frame without a face has a row too."""

@@ -16,7 +16,7 @@ from facetrail.video.photo import read_photo
 from facetrail_training.evaluation.errors import face_errors, point_errors, rough_box, scored_points
 from facetrail_training.labels.read import read_labels
 from napari_facetrail.editing import edits
-from napari_facetrail.editing.fitter import ModelFitter
+from napari_facetrail.editing.edits import ModelFitter
 
 GOOD_ENOUGH = 2.0
 REFITS = 50

@@ -28,7 +28,7 @@ from napari_facetrail.editing import edits
 from napari_facetrail.editing.check import check_labels
 from napari_facetrail.editing.document import Document
 from napari_facetrail.editing.review import Review
-from napari_facetrail.window.launch import launch
+from napari_facetrail.window.workbench import launch
 
 SAMPLES = ROOT / "sample_videos"
 CLIP_FRAMES = 120
@@ -134,8 +134,8 @@ def main():
         ):
             tracks = make_tracks(Path(scratch) / f"{len(indices)}.csv", indices)
             bench.set_review(once(f"Opening tracks of {name}", partial(Review, tracks, video)))
-            repeatedly(f"Jump, with tracks of {name}", lambda turn: bench.reel.go_to(jumps[turn]), bench)
-            repeatedly(f"Next frame, with tracks of {name}", lambda turn: bench.reel.go_to(steps[turn]), bench)
+            repeatedly(f"Jump, with tracks of {name}", lambda turn: bench.navigator.go_to(jumps[turn]), bench)
+            repeatedly(f"Next frame, with tracks of {name}", lambda turn: bench.navigator.go_to(steps[turn]), bench)
         bench.close()
         bench.viewer.close()
 

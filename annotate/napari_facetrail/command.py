@@ -29,7 +29,7 @@ def annotate(
     require_qt()
     from napari.qt import get_qapp
 
-    from napari_facetrail.window.launch import launch
+    from napari_facetrail.window.workbench import launch
 
     with explaining_abort("It needs a desktop or ssh -X, and the libraries that docs/labelling.md lists."):
         get_qapp()

@@ -14,16 +14,16 @@ contributions:
       python_name: napari_facetrail.window.timeline:TimelinePanel
     - id: facetrail.camera_panel
       title: Camera
-      python_name: napari_facetrail.live.camera_panel:CameraPanel
+      python_name: napari_facetrail.window.camera_panel:CameraPanel
     - id: facetrail.read_project
       title: Open a facetrail project
-      python_name: napari_facetrail.readers:project_reader
+      python_name: napari_facetrail.contributions:project_reader
     - id: facetrail.read_tracks
       title: Review facetrail tracks
-      python_name: napari_facetrail.readers:tracks_reader
+      python_name: napari_facetrail.contributions:tracks_reader
     - id: facetrail.sample
       title: A portrait with fitted landmarks
-      python_name: napari_facetrail.sample:fitted_portrait
+      python_name: napari_facetrail.contributions:fitted_portrait
   widgets:
     - command: facetrail.project_panel
       display_name: Label pictures

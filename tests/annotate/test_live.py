@@ -14,7 +14,7 @@ import facetrail
 from benchmarks.stream_sender import Sender, load_clip
 from facetrail.errors import FacetrailError
 from napari_facetrail.editing.document import open_project
-from napari_facetrail.live.window import LiveWindow, show_window
+from napari_facetrail.live import LiveWindow, show_window
 from napari_facetrail.window.workbench import workbench_of
 
 PATIENCE = 120_000  # milliseconds

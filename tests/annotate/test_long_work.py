@@ -11,10 +11,13 @@ from facetrail.errors import FacetrailError
 from facetrail.model.scheme import Scheme
 from facetrail_training.labels.project import AnnotatedFace, Annotation, Status
 from napari_facetrail.editing.check import check_labels
-from napari_facetrail.editing.progress import Cancelled
+from napari_facetrail.editing.media import choose, suggest_frames
 from napari_facetrail.editing.review import Review, VideoNotFound
-from napari_facetrail.editing.suggest import choose, suggest_frames
 from napari_facetrail.editing.training import _train, train_project
+
+
+class Cancelled(Exception):
+    pass
 
 
 def silent(*_):
@@ -26,22 +29,22 @@ def accept_all(project, shapes):
         project.write(Annotation(f"{name}.png", name, (AnnotatedFace.at(points, Status.ACCEPTED),)))
 
 
-def test_suggestions_are_the_doubtful_frame_and_one_of_each_look():
-    looks = np.repeat([[0.0], [10], [20], [30]], 10, axis=0) + np.linspace(0, 0.1, 40)[:, None]
-    doubts = np.full(40, 0.05)
-    doubts[12:16] = 0.7, 0.9, 0.8, 0.8
-    chosen = choose(looks, doubts, np.arange(40) == 0, 3)
+def test_suggestions_are_the_doubtful_frame_and_one_of_each_appearance():
+    descriptors = np.repeat([[0.0], [10], [20], [30]], 10, axis=0) + np.linspace(0, 0.1, 40)[:, None]
+    uncertainty = np.full(40, 0.05)
+    uncertainty[12:16] = 0.7, 0.9, 0.8, 0.8
+    chosen = choose(descriptors, uncertainty, np.arange(40) == 0, 3)
     assert chosen[0] == 13
     assert sorted(index // 10 for index in chosen) == [1, 2, 3]
 
 
 def test_a_missed_face_is_suggested_but_not_an_empty_room():
-    doubts = np.array([0.1, np.nan, np.nan, np.nan, np.nan])
-    assert choose(np.arange(5.0)[:, None], doubts, np.zeros(5, bool), 5) == [1, 0]
+    uncertainty = np.array([0.1, np.nan, np.nan, np.nan, np.nan])
+    assert choose(np.arange(5.0)[:, None], uncertainty, np.zeros(5, bool), 5) == [1, 0]
 
 
 def test_suggested_frames_join_the_project_and_leave_its_labels(open_document, samples, monkeypatch):
-    monkeypatch.setattr("napari_facetrail.editing.suggest.CANDIDATES", 25)
+    monkeypatch.setattr("napari_facetrail.editing.media.CANDIDATES", 25)
     document = open_document(samples / "moving.mp4")
     document.accept()
     video = document.page.annotation.video

@@ -21,9 +21,8 @@ from napari_facetrail.editing.document import Document, open_project
 from napari_facetrail.editing.media import add_media
 from napari_facetrail.window import tasks
 from napari_facetrail.window.commands import COMMANDS
-from napari_facetrail.window.launch import launch
 from napari_facetrail.window.timeline import UNSURE_GROUND, plot
-from napari_facetrail.window.workbench import workbench_of
+from napari_facetrail.window.workbench import launch, workbench_of
 
 CHIN, EYE = 8, 36
 LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier

@@ -11,8 +11,8 @@ from facetrail.model.scheme import Scheme
 from facetrail.model.shape import ShapeModel, align_to, transform
 from facetrail_training.labels.complete_scheme import mean_shape
 from facetrail_training.labels.project import Project
-from napari_facetrail.editing.fitter import shipped_model_for
-from napari_facetrail.editing.progress import Progress
+from facetrail_training.work import Progress
+from napari_facetrail.editing.edits import shipped_model_for
 
 MODES = 20  # enough for pose and expression, too few to explain a slip of the hand
 FEWEST_FACES = 3  # among which one can stand out, without a shape model

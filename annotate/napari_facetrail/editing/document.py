@@ -22,7 +22,7 @@ from facetrail_training.labels.project import (
 )
 from napari_facetrail.editing import edits
 from napari_facetrail.editing.catalogue import Catalogue, Entry, State
-from napari_facetrail.editing.fitter import Fitter, MeanFitter, ModelFitter, blank_face, prediction, project_model
+from napari_facetrail.editing.edits import Fitter, MeanFitter, ModelFitter, blank_face, prediction, project_model
 from napari_facetrail.editing.history import Change, History
 from napari_facetrail.editing.pages import Page, Pages
 

@@ -10,7 +10,7 @@ from facetrail.model.scheme import Scheme
 from facetrail.tracks import read_tracks
 from facetrail.video.inputs import MEDIA_SUFFIXES
 from facetrail.video.seek import FrameSeeker
-from napari_facetrail.editing.videos import frame_pixels
+from napari_facetrail.editing.pages import frame_pixels
 
 TRACK_SUFFIXES = (".csv", ".parquet")
 

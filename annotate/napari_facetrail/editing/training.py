@@ -10,8 +10,8 @@ from pathlib import Path
 
 from facetrail.errors import FacetrailError
 from facetrail_training.labels.project import Project
-from napari_facetrail.editing.fitter import shipped_model_for
-from napari_facetrail.editing.progress import Progress
+from facetrail_training.work import Progress
+from napari_facetrail.editing.edits import shipped_model_for
 
 POLL_SECONDS = 0.1
 

@@ -1,14 +1,20 @@
-"""Three layers that show a scene. Nothing is read back from them, so no tool of napari's can harm a label."""
+"""Three layers that show a scene, and the zoom on them.
+
+Nothing is read back from the layers, so no tool of napari's can harm a label.
+"""
 
 from typing import Any
 
 import napari
 import numpy as np
-from napari.layers import Image, Layer, Points, Vectors
+from napari.layers import Image, Layer, Vectors
+from napari.layers import Points as PointsLayer
 from numpy.typing import NDArray
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from facetrail.model.face import box_around
+from facetrail.errors import FacetrailError
+from facetrail.model.face import Points, box_around
+from napari_facetrail.editing.edits import part_of
 from napari_facetrail.window.scene import WHITE, Markers, Scene, curves, markers
 
 CURVE_WIDTH, BORDER_WIDTH = 1.8, 1.2  # screen pixels
@@ -16,7 +22,7 @@ ROOM_PER_POINT = 4  # screen pixels of a face's size; with less, marks would cro
 TRANSFORMS = {"scale": (1, 1), "translate": (0, 0), "rotate": 0, "shear": (0,), "affine": np.eye(3)}
 
 
-def _set_data(layer: Points | Vectors, data: NDArray[np.float64]) -> None:
+def _set_data(layer: PointsLayer | Vectors, data: NDArray[np.float64]) -> None:
     """In place where possible: new data makes napari work out every layer's extent, which is most of a drag's cost."""
     if layer.data.shape != data.shape:
         layer.data = data
@@ -68,7 +74,7 @@ class Canvas(QObject):
         blank = np.zeros((8, 8, 3), np.uint8)
         self.picture = Image(blank, rgb=True, name="picture", interpolation2d="linear", contrast_limits=(0, 255))
         self.curves = Vectors(np.empty((0, 2, 2)), name="curves", vector_style="line", opacity=0.85)
-        self.landmarks = Points(np.empty((0, 2)), name="landmarks", border_width_is_relative=False)
+        self.landmarks = PointsLayer(np.empty((0, 2)), name="landmarks", border_width_is_relative=False)
         self._markers = None
         self._curve_colours = np.empty((0, 4))
         for layer in self.layers:
@@ -151,3 +157,55 @@ class Canvas(QObject):
         self._make_layers()
         self.show(scene)
         camera.center, camera.zoom = centre, zoom
+
+
+def zoom_to_picture(viewer: napari.Viewer, scene: Scene) -> None:
+    _fill(viewer, np.array([(0, 0), scene.image.shape[1::-1]], float) - 0.5, margin=0.04)
+
+
+def zoom_to_face(viewer: napari.Viewer, scene: Scene) -> None:
+    if (points := _face_points(scene)) is None:
+        zoom_to_picture(viewer, scene)
+    else:
+        _fill(viewer, points, margin=0.5)
+
+
+def zoom_to_part(viewer: napari.Viewer, scene: Scene) -> None:
+    points = _face_points(scene)
+    if points is None or scene.point is None or np.isnan(points[scene.point]).any():
+        raise FacetrailError("Click a point first.")
+    # A point that is on no curve shows with its surroundings.
+    around = points[scene.point] + np.array([[-0.08], [0.08]]) * box_around(points)[2]
+    _fill(viewer, np.concatenate([points[part_of(scene.scheme, scene.point)], around]), margin=0.6)
+
+
+def follow(viewer: napari.Viewer, before: Scene | None, scene: Scene) -> None:
+    """Zoom to a new picture's face. Otherwise hold still, unless what has become current is out of sight."""
+    points = _face_points(scene)
+    if before is None or before.source != scene.source:
+        (zoom_to_picture if scene.face is None else zoom_to_face)(viewer, scene)
+    elif points is None or scene.face is None:
+        return
+    elif scene.point is not None:
+        if (before.face, before.point) != (scene.face, scene.point) and _out_of_sight(viewer, points[scene.point]):
+            viewer.scene.camera.center = tuple(points[scene.point, ::-1])
+    elif (before.image is not scene.image or before.face != scene.face) and _out_of_sight(viewer, points):
+        zoom_to_face(viewer, scene)
+
+
+def _face_points(scene: Scene) -> Points | None:
+    """None while a face is still being clicked in."""
+    face = scene.faces[scene.face or 0] if scene.faces else None
+    return face.points if face and face.placed.any() and (face.accepted or (face.placed | face.hidden).all()) else None
+
+
+def _fill(viewer: napari.Viewer, points: Points, margin: float) -> None:
+    low, high = np.fmin.reduce(points), np.fmax.reduce(points)
+    extent = np.maximum(high - low, 10)[::-1] * (1 + margin)
+    viewer.scene.camera.center = tuple((low + high)[::-1] / 2)
+    viewer.scene.camera.zoom = float((np.array(viewer.canvas.size) / extent).min())
+
+
+def _out_of_sight(viewer: napari.Viewer, points: Points) -> bool:
+    camera = viewer.scene.camera
+    return bool((np.abs(points[..., ::-1] - camera.center[-2:]) > np.array(viewer.canvas.size) / 2 / camera.zoom).any())

@@ -5,16 +5,20 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
 
-from qtpy.QtGui import QKeySequence
-from qtpy.QtWidgets import QAction
+from qtpy.QtCore import QSize, Qt
+from qtpy.QtGui import QColor, QKeySequence, QPainter, QPaintEvent
+from qtpy.QtWidgets import QAction, QGridLayout, QLabel, QPushButton
 
 from napari_facetrail.editing.document import Document
-from napari_facetrail.window import dialogs, tasks, zoom
+from napari_facetrail.window import canvas, tasks
 
 if TYPE_CHECKING:
     from napari_facetrail.window.workbench import Workbench
 
 Run = Callable[["Workbench"], Any]
+
+KEY_COLOUR = QColor("#e0a840")
+KEY_SIGNS = {"Return": "Enter", "Left": "←", "Right": "→", "Shift+": "⇧"}
 
 
 class Needs(Enum):
@@ -43,16 +47,16 @@ def _view(function: Callable[..., None]) -> tuple[Needs, Run]:
 
 
 def _add_files(bench: Workbench) -> None:
-    tasks.add(bench, dialogs.choose_media(bench.window))
+    tasks.add(bench, tasks.choose_media(bench.window))
 
 
 def _add_folder(bench: Workbench) -> None:
-    if folder := dialogs.choose_folder(bench.window):
+    if folder := tasks.choose_folder(bench.window):
         tasks.add(bench, [folder])
 
 
 def _review(bench: Workbench) -> None:
-    if tracks := dialogs.choose_tracks(bench.window):
+    if tracks := tasks.choose_tracks(bench.window):
         tasks.review(bench, tracks)
 
 
@@ -75,13 +79,13 @@ COMMANDS = (
     Command("Point", "Refit", ("R",), *_edit(Document.toggle_refitting)),
     Command("Picture", "Previous", ("A",), *_edit(Document.step, -1), repeats=True),
     Command("Picture", "Next", ("D",), *_edit(Document.step, 1), repeats=True),
-    Command("Picture", "Frame back", ("Left",), Needs.PICTURE, lambda bench: bench.reel.step(-1), repeats=True),
-    Command("Picture", "Frame on", ("Right",), Needs.PICTURE, lambda bench: bench.reel.step(1), repeats=True),
+    Command("Picture", "Frame back", ("Left",), Needs.PICTURE, lambda bench: bench.navigator.step(-1), repeats=True),
+    Command("Picture", "Frame on", ("Right",), Needs.PICTURE, lambda bench: bench.navigator.step(1), repeats=True),
     Command("Picture", "Next unlabelled", ("N",), *_edit(Document.next_unlabelled)),
     Command("Picture", "Keep frame", ("K",), Needs.PICTURE, lambda bench: bench.keep_frame()),
-    Command("View", "Zoom to face", ("F",), *_view(zoom.to_face)),
-    Command("View", "Zoom to part", ("Z",), *_view(zoom.to_part)),
-    Command("View", "Whole picture", ("G",), *_view(zoom.to_picture)),
+    Command("View", "Zoom to face", ("F",), *_view(canvas.zoom_to_face)),
+    Command("View", "Zoom to part", ("Z",), *_view(canvas.zoom_to_part)),
+    Command("View", "Whole picture", ("G",), *_view(canvas.zoom_to_picture)),
     Command("View", "Marks on/off", ("M",), Needs.PICTURE, lambda bench: bench.canvas.toggle_marks()),
     Command("View", "Back", ("Esc",), Needs.PICTURE, lambda bench: bench.escape()),
     Command("Project", "Open project…", (), Needs.NOTHING, lambda bench: bench.choose_project()),
@@ -120,3 +124,57 @@ def make_action(command: Command, bench: Workbench) -> QAction:
     bench.changed.connect(enable)
     enable()
     return action
+
+
+class CommandButton(QPushButton):
+    def __init__(self, action: QAction) -> None:
+        super().__init__(action.text())
+        self._action = action
+        self._key = action.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
+        for name, sign in KEY_SIGNS.items():
+            self._key = self._key.replace(name, sign)
+        if self._key:
+            self.setStyleSheet("text-align: left; padding: 2px 6px")
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # or Space, which pans, would press it again
+        self.clicked.connect(action.trigger)
+        action.changed.connect(self._follow)
+        self._follow()
+
+    def sizeHint(self) -> QSize:
+        return super().sizeHint() + QSize(self.fontMetrics().horizontalAdvance(f" {self._key}"), 0)
+
+    def minimumSizeHint(self) -> QSize:
+        return self.sizeHint()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        with QPainter(self) as painter:
+            painter.setOpacity(1 if self.isEnabled() else 0.35)
+            painter.setPen(KEY_COLOUR)
+            alignment = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+            painter.drawText(self.rect().adjusted(0, 0, -6, 0), alignment, self._key)
+
+    def _follow(self) -> None:
+        self.setEnabled(self._action.isEnabled())
+        self.setText(self._action.text())
+
+
+def button_grid(bench: Workbench, *groups: str) -> QGridLayout:
+    """Two columns, with a gap between the groups."""
+    grid = QGridLayout()
+    grid.setSpacing(2)
+    for group in groups:
+        top = grid.rowCount()
+        for place, command in enumerate(command for command in COMMANDS if command.group == group):
+            grid.addWidget(CommandButton(bench.actions[command.title]), top + place // 2, place % 2)
+        grid.setRowMinimumHeight(grid.rowCount(), 6)
+    return grid
+
+
+def plain_label(text: str = "", style: str = "") -> QLabel:
+    """A label that never takes a file's or a point's name for markup."""
+    label = QLabel(text)
+    label.setTextFormat(Qt.TextFormat.PlainText)
+    label.setWordWrap(True)
+    label.setStyleSheet(style)
+    return label

@@ -12,10 +12,10 @@ from facetrail_training.labels.project import Project, is_project
 from napari_facetrail.editing.catalogue import Catalogue, State
 from napari_facetrail.editing.check import Finding
 from napari_facetrail.window import tasks
-from napari_facetrail.window.buttons import button_grid, plain_label
+from napari_facetrail.window.commands import button_grid, plain_label
 from napari_facetrail.window.workbench import workbench_of
 
-STATE_LOOKS = {
+STATE_STYLES = {
     State.NEW: ("○", None),
     State.STARTED: ("◐", QColor("#e0a840")),
     State.DONE: ("●", QColor("#4cb870")),
@@ -37,7 +37,7 @@ class CatalogueModel(QAbstractListModel):
 
     def data(self, index: Any, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
         entry = self._catalogue.entries[index.row()]
-        sign, colour = STATE_LOOKS[entry.state]
+        sign, colour = STATE_STYLES[entry.state]
         if role == Qt.ItemDataRole.DisplayRole:
             return f"{sign}  {entry.title}"
         if role == Qt.ItemDataRole.ToolTipRole:

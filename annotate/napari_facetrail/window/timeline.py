@@ -9,8 +9,8 @@ from qtpy.QtWidgets import QHBoxLayout, QSizePolicy, QVBoxLayout, QWidget
 
 from facetrail.model.face import DOUBTFUL
 from napari_facetrail.editing.catalogue import State
-from napari_facetrail.window.buttons import plain_label
-from napari_facetrail.window.project_panel import STATE_LOOKS
+from napari_facetrail.window.commands import plain_label
+from napari_facetrail.window.project_panel import STATE_STYLES
 from napari_facetrail.window.workbench import Workbench, workbench_of
 
 GROUND, SURE, UNSURE, UNSURE_GROUND = (27, 29, 34), (70, 130, 180), (240, 70, 70), (100, 34, 38)
@@ -38,7 +38,7 @@ class Strip(QWidget):
         self._plot: NDArray[np.uint8] | None = None
         self.setCursor(Qt.CursorShape.PointingHandCursor)
 
-    def show_reel(
+    def show_position(
         self, index: int, length: int, marks: list[tuple[int, State]], confidence: NDArray[np.float64] | None
     ) -> None:
         if confidence is not self._confidence:
@@ -56,7 +56,7 @@ class Strip(QWidget):
                     self._plot = plot(self._confidence, width, height)
                 painter.drawImage(0, 0, QImage(self._plot.data, width, height, 3 * width, QImage.Format.Format_RGB888))
             for frame, state in self._marks:
-                painter.fillRect(QRectF(self._x(frame) - 1.5, 3, 3, 16), STATE_LOOKS[state][1] or QColor("#8a93a0"))
+                painter.fillRect(QRectF(self._x(frame) - 1.5, 3, 3, 16), STATE_STYLES[state][1] or QColor("#8a93a0"))
             painter.fillRect(QRectF(self._x(self._index) - 1, 0, 2, height), QColor("white"))
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
@@ -104,19 +104,19 @@ class TimelinePanel(QWidget):
 
     def _go(self) -> None:
         with self._bench.reporting():
-            self._bench.reel.go_to(self._wanted)
+            self._bench.navigator.go_to(self._wanted)
 
     def _refresh(self) -> None:
         bench = self._bench
-        if reel := bench.reel.position():
-            index, times = reel
+        if position := bench.navigator.position():
+            index, times = position
             confidence = bench.review.confidence if bench.review else None
-            self.strip.show_reel(index, len(times), _stored_frames(bench), confidence)
+            self.strip.show_position(index, len(times), _stored_frames(bench), confidence)
             minutes, seconds = divmod(times[min(index, len(times) - 1)], 60)
             sure = "" if confidence is None or np.isnan(confidence[index]) else f" · confidence {confidence[index]:.2f}"
             self.position.setText(f"frame {index} of 0-{len(times) - 1} · {minutes:.0f}:{seconds:06.3f}{sure}")
-        self.strip.setVisible(reel is not None)
-        self.position.setVisible(reel is not None)
+        self.strip.setVisible(position is not None)
+        self.position.setVisible(position is not None)
         self._show_message()
 
     def _show_message(self) -> None:
@@ -142,7 +142,7 @@ def _hint(bench: Workbench) -> str:
         return f"{bench.review.path.name}: click the plot to jump, W finds doubtful frames, K sends one to the project."
     if document is None:
         return "Open a project, or tracks to review."
-    if bench.reel.waiting:
+    if bench.navigator.waiting:
         return "Counting the video's frames…"
     if document.page is None:
         return "Add photos or videos, or drop them on the list."

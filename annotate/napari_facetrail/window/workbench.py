@@ -4,33 +4,38 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import napari
+import numpy as np
 from napari.qt import get_qapp
 from napari.utils.notifications import show_error
-from qtpy.QtCore import QObject, Signal
-from qtpy.QtWidgets import QWidget
+from numpy.typing import NDArray
+from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtWidgets import QApplication, QDockWidget, QWidget
 
 from facetrail.errors import FacetrailError
 from facetrail.model.face import Face, Image
 from facetrail_training.labels.project import Project
+from facetrail_training.work import Progress
 from napari_facetrail.editing.document import Document, open_project
-from napari_facetrail.editing.fitter import prediction
-from napari_facetrail.editing.progress import Cancelled, Progress
+from napari_facetrail.editing.edits import prediction
+from napari_facetrail.editing.pages import Page
 from napari_facetrail.editing.review import Review
-from napari_facetrail.window import dialogs, zoom
-from napari_facetrail.window.canvas import Canvas
+from napari_facetrail.window import tasks
+from napari_facetrail.window.canvas import Canvas, follow
 from napari_facetrail.window.commands import COMMANDS, make_action
-from napari_facetrail.window.job import Job
 from napari_facetrail.window.mouse import on_press
-from napari_facetrail.window.reel import Reel
 from napari_facetrail.window.scene import Scene
+from napari_facetrail.window.tasks import Cancelled, Job
 
 PLUGIN = "facetrail"
 PROJECT_PANEL, FACE_PANEL, TIMELINE_PANEL = "Label pictures", "Face and keys", "Timeline"  # as in napari.yaml
 
 _benches: dict[int, Workbench] = {}
+
+POLL_MILLISECONDS = 30
 
 
 def workbench_of(viewer: napari.Viewer) -> Workbench:
@@ -59,7 +64,7 @@ class Workbench(QObject):
         self.message, self.is_problem = "", False
         self._sent: list[str] = []  # from the present review
         self.job = Job(self)
-        self.reel: Reel = Reel(self)
+        self.navigator: FrameNavigator = FrameNavigator(self)
         self.canvas: Canvas = Canvas(viewer, self)
         self.canvas.spoiled.connect(self._repair)
         self.actions = {command.title: make_action(command, self) for command in COMMANDS}
@@ -140,7 +145,7 @@ class Workbench(QObject):
             self.say(self.document.model_problem, is_problem=True)
 
     def choose_project(self) -> None:
-        if folder := dialogs.choose_project(self.window):
+        if folder := tasks.choose_project(self.window):
             self.open(open_project(folder))
 
     def require_document(self) -> Document:
@@ -175,7 +180,7 @@ class Workbench(QObject):
     def _open_entry(self, key: str) -> None:
         document = self.require_document()
         if key in document.project.videos():
-            self.reel.open(document, key, 0)
+            self.navigator.open(document, key, 0)
         else:
             document.open(key)
 
@@ -214,7 +219,7 @@ class Workbench(QObject):
         before, self.scene = self.scene, self._current_scene()
         self.canvas.show(self.scene)
         if self.scene:
-            zoom.follow(self.viewer, before, self.scene)
+            follow(self.viewer, before, self.scene)
         self.changed.emit()
 
     def _repair(self) -> None:
@@ -229,3 +234,93 @@ class Workbench(QObject):
             key = page.annotation.video or page.annotation.key
             return Scene(key, page.image, document.scheme, page.faces, face, document.point)
         return None
+
+
+class FrameNavigator(QObject):
+    """Moves through the video under review, or the one that the current picture is from.
+
+    It never waits for a video to open: it tries again a moment later.
+    """
+
+    def __init__(self, bench: Workbench) -> None:
+        super().__init__(bench)
+        self._bench = bench
+        self._wanted: tuple[Document, Page | None, str, int] | None = None
+        self._later = QTimer(self, singleShot=True, interval=POLL_MILLISECONDS)
+        self._later.timeout.connect(self._try_again)
+
+    @property
+    def waiting(self) -> bool:
+        return self._wanted is not None
+
+    def position(self) -> tuple[int, NDArray[np.float64]] | None:
+        """The current frame's number and every frame's time. A stored frame has none if its video is missing."""
+        review, document = self._bench.review, self._bench.document
+        if review:
+            return review.index, review.seeker.times
+        annotation = document.page.annotation if document and document.page else None
+        if document and annotation and annotation.video and annotation.frame is not None:
+            opening = document.pages.videos.opening(annotation.video, retry=False)
+            if not opening.done():
+                self._later.start()
+            elif not opening.exception():
+                return annotation.frame, opening.result().times
+        return None
+
+    def go_to(self, index: int) -> None:
+        review, document = self._bench.review, self._bench.document
+        if review:
+            review.go_to(int(np.clip(index, 0, len(review.seeker) - 1)))
+            self._bench.refresh()
+        elif document and document.page and document.page.annotation.video:
+            self.open(document, document.page.annotation.video, index)
+
+    def step(self, direction: int) -> None:
+        """On a photo, this steps through the pictures."""
+        review, document = self._bench.review, self._bench.document
+        if review:
+            self.go_to(review.index + direction)
+        elif document and document.page and document.page.annotation.frame is not None:
+            self.go_to(document.page.annotation.frame + direction)
+        elif document:
+            document.step(direction)
+
+    def open(self, document: Document, video: str, index: int, retry: bool = True) -> None:
+        opening = document.pages.videos.opening(video, retry)
+        if opening.done():
+            self._wanted = None
+            document.open_frame(video, int(np.clip(index, 0, len(opening.result()) - 1)))
+        else:
+            self._wanted = document, document.page, video, index
+            self._later.start()
+
+    def _try_again(self) -> None:
+        if self._wanted:
+            (document, page, video, index), self._wanted = self._wanted, None
+            if document is self._bench.document and document.page is page:  # or the person has moved on
+                with self._bench.reporting(keep_message=True):
+                    self.open(document, video, index, retry=False)
+        self._bench.changed.emit()
+
+
+def launch(project: Project, media: Sequence[Path] = ()) -> Workbench:
+    """A napari window set up for labelling."""
+    viewer = napari.Viewer(show=False)
+    bench = workbench_of(viewer)
+    bench.show_panels()
+    viewer.show()
+    assert bench.window is not None
+    # The layers are only views here, so their panels give way. The Window menu brings them back.
+    for dock in bench.window.findChildren(QDockWidget):
+        if PLUGIN not in dock.windowTitle():
+            dock.hide()
+    QApplication.processEvents()  # lowers the window's minimum size, which still counts the hidden panels
+    # napari sizes its first window to hold every panel, which is more than a laptop's screen.
+    bench.window.resize(bench.window.size().boundedTo(bench.window.screen().availableSize()))
+    QApplication.processEvents()  # the first zoom needs the canvas at its size
+    with bench.reporting():
+        bench.open(project)
+    if media:
+        with bench.reporting():
+            tasks.add(bench, media)
+    return bench

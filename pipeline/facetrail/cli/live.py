@@ -111,7 +111,7 @@ def _load_window() -> Callable[..., None]:
         importlib.import_module("napari_facetrail.display").start_qt(WITHOUT_WINDOW)
     except FacetrailError as error:
         raise FacetrailError(f"{error}. {WITHOUT_WINDOW}") from error
-    return importlib.import_module("napari_facetrail.live.window").show_window
+    return importlib.import_module("napari_facetrail.live").show_window
 
 
 @contextmanager

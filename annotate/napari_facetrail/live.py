@@ -1,4 +1,4 @@
-"""A live session on screen: the overlay, its rate and latency, and the switches."""
+"""A live session on screen, which needs only Qt: the view, and the window of `facetrail live`."""
 
 import threading
 import time
@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-from qtpy.QtCore import QRectF, QSize, QSizeF, Qt, Signal
-from qtpy.QtGui import QImage, QPainter, QPaintEvent
-from qtpy.QtWidgets import QCheckBox, QHBoxLayout, QLabel, QPushButton, QSizePolicy, QVBoxLayout, QWidget
+from qtpy.QtCore import QEventLoop, QRectF, QSize, QSizeF, Qt, Signal
+from qtpy.QtGui import QCloseEvent, QImage, QKeySequence, QPainter, QPaintEvent
+from qtpy.QtWidgets import QCheckBox, QHBoxLayout, QLabel, QPushButton, QShortcut, QSizePolicy, QVBoxLayout, QWidget
 
 from facetrail.model.face import Image
 from facetrail.stages.live.session import Session
@@ -136,3 +136,47 @@ class LiveView(QWidget):
         self._painter.draw_rgb(rgb, faces)
         self.picture.pixels = rgb
         self.picture.update()
+
+
+class LiveWindow(LiveView):
+    """It closes when the frames end, and closing it ends them."""
+
+    closed = Signal()
+
+    def __init__(self, title: str) -> None:
+        super().__init__()
+        self.failure: Exception | None = None
+        self.setWindowTitle(f"{title} - facetrail")
+        self.resize(900, 740)
+        self.mirror.setText("Mirror (M)")
+        self.afresh.setText("Search afresh (R)")
+        for key, action in {
+            "M": self.mirror.toggle,
+            "R": self.afresh.click,
+            "Q": self.close,
+            "Esc": self.close,
+        }.items():
+            QShortcut(QKeySequence(key), self).activated.connect(action)
+        self.ended.connect(self._finish)
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        self.stop()
+
+    def _finish(self, failure: Exception | None) -> None:
+        self.failure = failure
+        self.close()
+        self.closed.emit()
+
+
+def show_window(session: Session, frames: Iterable[Frame]) -> None:
+    """Show the frames until they end, and raise what they raised."""
+    window, loop = LiveWindow(session.feed.source.name), QEventLoop()
+    window.closed.connect(loop.quit)
+    window.show()
+    window.start(session, frames)
+    try:
+        loop.exec()
+    finally:
+        window.stop()
+    if window.failure:
+        raise window.failure

@@ -6,8 +6,8 @@ from qtpy.QtWidgets import QAction, QComboBox, QHBoxLayout, QLineEdit, QPushButt
 
 from facetrail.stages.live.session import Session, live
 from facetrail.video.sources import list_cameras
-from napari_facetrail.live.view import LiveView
-from napari_facetrail.window.buttons import CommandButton
+from napari_facetrail.live import LiveView
+from napari_facetrail.window.commands import CommandButton
 from napari_facetrail.window.workbench import workbench_of
 
 SEND_KEY = "V"

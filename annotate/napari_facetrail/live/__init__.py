@@ -1,1 +1,0 @@
-"""The live window, which needs only Qt, and napari's camera panel."""

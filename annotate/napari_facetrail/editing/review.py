@@ -1,11 +1,12 @@
 """A tracks file beside its video, one frame at a time."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from facetrail.errors import FacetrailError
-from facetrail.model.face import DOUBTFUL, Face
+from facetrail.model.face import DOUBTFUL
 from facetrail.model.scheme import Scheme
 from facetrail.tracks import read_tracks
 from facetrail.video.inputs import MEDIA_SUFFIXES
@@ -33,7 +34,6 @@ class Review:
             raise FacetrailError(
                 f"{path}: goes up to frame {tracks.frames.max()}, but {self.video} has only {len(self.seeker)} frames"
             )
-        self._first_row = np.searchsorted(tracks.frame, np.arange(len(self.seeker) + 1))
         self.confidence = np.full(len(self.seeker), np.nan)
         self.confidence[tracks.frames] = 0
         self.confidence[tracks.frame] = 1
@@ -45,17 +45,10 @@ class Review:
         self.seeker.close()
 
     def go_to(self, index: int) -> None:
-        tracks = self._tracks
-        self.image = frame_pixels(self.seeker, index)
-        self.index = index
+        self.image, self.index = frame_pixels(self.seeker, index), index
         self.faces = [
-            Face(
-                tracks.points[row],
-                float(tracks.confidence[row]),
-                np.nan_to_num(tracks.point_confidence[row], nan=1),
-                int(tracks.face[row]),
-            )
-            for row in range(*self._first_row[index : index + 2])
+            replace(face, point_confidence=np.nan_to_num(face.point_confidence, nan=1))
+            for face in self._tracks.faces_in(index)
         ]
 
     def next_doubtful(self) -> None:

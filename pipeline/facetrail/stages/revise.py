@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from facetrail.errors import FacetrailError
-from facetrail.model.face import Face
 from facetrail.model.scheme import Scheme
 from facetrail.model.scheme_json import ALIGNED
 from facetrail.stages.pipeline import smooth_faces
@@ -73,7 +72,7 @@ def smooth_tracks(tracks: Tracks) -> Tracks:
     _require_times(tracks)
     whole = np.asarray(np.isfinite(tracks.points).all(axis=(1, 2)))
     points = tracks.points.copy()
-    faces = (face for frame in smooth_faces(_frames(tracks, whole)) for face in frame.faces)
+    faces = (face for frame in smooth_faces(_frames(tracks.select(whole))) for face in frame.faces)
     for row, face in zip(np.flatnonzero(whole), faces, strict=True):
         points[row] = face.points
     smoothed = replace(_with_settings(tracks, smooth=True), points=points)
@@ -124,17 +123,6 @@ def _scheme_for(tracks: Tracks, scheme: Scheme | None) -> Scheme:
     return replace(scheme, normaliser=scheme.normaliser or own.normaliser) if own.points == scheme.points else scheme
 
 
-def _frames(tracks: Tracks, chosen: np.ndarray) -> Iterator[Frame]:
-    ends = np.searchsorted(tracks.frame, tracks.frames, "right").tolist()
-    for index, time, first, end in zip(tracks.frames.tolist(), tracks.times.tolist(), [0, *ends], ends, strict=False):
-        faces = [
-            Face(
-                points=tracks.points[row],
-                confidence=tracks.confidence[row],
-                point_confidence=tracks.point_confidence[row],
-                id=int(tracks.face[row]),
-            )
-            for row in range(first, end)
-            if chosen[row]
-        ]
-        yield Frame(index, time, faces=faces)
+def _frames(tracks: Tracks) -> Iterator[Frame]:
+    for index, time in zip(tracks.frames.tolist(), tracks.times.tolist(), strict=True):
+        yield Frame(index, time, faces=tracks.faces_in(index))

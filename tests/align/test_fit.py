@@ -1,5 +1,7 @@
 """Fitting and detecting in single pictures."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -7,6 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from facetrail import FacetrailError, Tracker
+from facetrail.align.cascade import mean_of
+from facetrail.align.region import Region
 from facetrail.model.face import DOUBTFUL, box_around
 from facetrail.model.shape import transform
 from facetrail.video.photo import read_photo
@@ -148,3 +152,38 @@ def test_odd_pictures_and_boxes_are_safe_and_hold_no_face(model, height, width, 
 def test_bad_arguments_are_refused_by_cause(model, portrait, arguments, cause):
     with pytest.raises(FacetrailError, match=cause):
         model.fit(**{"image": portrait} | arguments)
+
+
+def test_a_tracking_step_forgets_the_fine_detail_of_its_start(model, portrait, face):
+    """Or an error would be handed from frame to frame, and grow."""
+    ragged = face.points + np.random.default_rng(0).normal(0, 2, face.points.shape)
+    steps = [model.cascade.follow(portrait, start).points for start in (ragged, model.cascade.as_start(ragged))]
+    assert steps[0] == pytest.approx(steps[1], abs=0.1)
+
+
+def test_a_fit_that_went_astray_does_not_spoil_the_mean_of_two(face):
+    astray = replace(face, points=face.points + 30, confidence=0.001)
+    for pair in (face, astray), (astray, face):
+        assert mean_of(*pair).points == pytest.approx(face.points, abs=0.1) and mean_of(*pair).confidence > 0.9
+
+
+@pytest.mark.parametrize("scale", [1, 2, 4, 8])
+def test_a_canvas_is_read_from_its_true_place_at_any_size(scale):
+    ramp = np.tile(np.clip(4 * (np.arange(256) - 56), 0, 255).astype(np.uint8), (256, 1))
+    to_picture = np.array([[scale, 0, 64.0], [0, scale, 64.0]])
+    for image, axis in (ramp, 0), (ramp.T, 1):
+        canvas = Region(image, (64, 64, 128, 128), size=128 / scale).warp(to_picture, 6, 6)
+        assert canvas.mean(axis=axis) / 4 + 56 == pytest.approx(64 + scale * np.arange(6), abs=0.25)
+
+
+def test_a_face_below_min_face_is_left_out_however_it_was_proposed(model, portrait, face):
+    assert [len(model.find(portrait, [], least, starts=[face.points])) for least in (80, 130)] == [1, 0]
+
+
+@pytest.mark.parametrize(("apart", "count"), [(0, 1), (10, 0)])
+def test_a_new_face_needs_two_fits_that_agree(model, portrait, face, monkeypatch, apart, count):
+    monkeypatch.setattr(model.cascade, "fit", lambda *_: replace(face, confidence=0.9))
+    monkeypatch.setattr(
+        model.cascade, "fit_mirrored", lambda *_: replace(face, confidence=0.9, points=face.points + apart)
+    )
+    assert len(model.detect(portrait)) == count

@@ -177,3 +177,19 @@ def test_lengths_without_a_unit_and_faces_of_another_scheme_are_refused():
         Gauge(replace(KITE, normaliser=()))
     with pytest.raises(FacetrailError, match="4 points"):
         measure(KITE_POINTS)
+
+
+def test_pose_needs_half_of_the_rigid_points_however_they_are_spread():
+    rigid, most = SCHEME.head.rigid, len(SCHEME.head.rigid) // 2 + 1
+    for seed in range(10):
+        order = np.random.default_rng(seed).permutation(rigid)
+        assert empty(measure(seen(HEAD, 20), order[:most])) == set(measure_names(SCHEME))
+        assert measure(seen(HEAD, 20), order[:3])["yaw"] == pytest.approx(20)
+
+
+def test_pose_does_not_jump_as_a_stray_point_becomes_doubtful():
+    points, confidence, yaws = moved(seen(HEAD), [30], [20, 0]), np.ones(87), []
+    for confidence[30] in 1.0, 0.51, 0.49:
+        yaws.append(Gauge(SCHEME)(Face(points, 1.0, confidence))["yaw"])
+    trusted, barely, dropped = yaws
+    assert abs(barely - dropped) < 0.25 * abs(trusted - dropped)

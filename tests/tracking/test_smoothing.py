@@ -68,3 +68,16 @@ def test_the_look_ahead_is_bounded(still):
     frames = iter(zip(TIMES, as_faces(still), strict=True))
     next(smooth(frames, lambda frame: frame[0], lambda frame: frame[1]))
     assert len(list(frames)) == len(TIMES) - LOOK_AHEAD - 1
+
+
+@both
+def test_a_shift_as_small_as_noise_arrives_within_half_a_second(smoother, still):
+    still[30:] += 0.2
+    assert smoother(still)[45] == pytest.approx(still[45], abs=0.02)
+
+
+@both
+def test_a_quick_small_nod_keeps_its_depth(smoother, still):
+    nod = 10 * np.exp(-(((TIMES - 1.5) / 0.04) ** 2))
+    moved = smoother(still + nod[:, None, None] * (0, 1)) - still
+    assert moved[..., 1].mean(axis=1).max() == pytest.approx(10, rel=0.1)

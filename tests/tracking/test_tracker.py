@@ -10,7 +10,8 @@ import pytest
 from facetrail import FacetrailError, Tracker
 from facetrail.model.face import box_around
 from facetrail.model.shape import invert, transform
-from facetrail.tracking.following import Observation, follow
+from facetrail.tracking.following import Observation, Track, follow
+from facetrail.tracking.tracker import SWEEP, Sweep
 from facetrail.video.reader import Video
 from facetrail_training.evaluation.errors import face_errors
 
@@ -192,3 +193,69 @@ def test_a_corrected_frame_decides_who_is_followed_from_there(model, stage):
     assert face_errors(seen.face.points, np.add(right.points, (4, 0)), model.scheme) < 2
     assert follow(model, stage(hopper=446), corrected) is None
     assert np.array_equal(follow(model, after, corrected).face.points, seen.face.points)  # no step leaves a trace
+
+
+def test_a_step_starts_where_a_moving_face_is_heading(model, stage, monkeypatch):
+    starts, step = [], model.cascade.follow
+    tracker = Tracker(model, smooth=False)
+    for index in range(4):
+        (last,) = tracker.update(stage(collins=200 + 8 * index), index / RATE)
+    monkeypatch.setattr(model.cascade, "follow", lambda image, start: starts.append(start) or step(image, start))
+    tracker.update(stage(collins=232), 4 / RATE)
+    assert (starts[0] - last.points).mean(axis=0) == pytest.approx([6, 0], abs=2)
+
+
+@pytest.mark.parametrize(("jump", "covered"), [(2, 1), (40, 30)])
+def test_only_a_fit_that_ends_far_from_its_start_is_made_again(model, stage, monkeypatch, jump, covered):
+    image = stage(collins=200)
+    (face,) = model.detect(image)
+    halfway = lambda _, start: replace(face, points=(start + np.add(face.points, (jump, 0))) / 2)  # noqa: E731
+    monkeypatch.setattr(model.cascade, "follow", halfway)
+    seen = follow(model, stage(collins=200 + jump), Observation.of(face, image), least_similarity=-1)
+    assert seen.face.points == pytest.approx(np.add(face.points, (covered, 0)))
+
+
+def test_a_confident_fit_on_something_else_is_not_followed(model, stage, monkeypatch):
+    image = stage(collins=200)
+    (face,) = model.detect(image)
+    monkeypatch.setattr(model.cascade, "follow", lambda *_: face)
+    assert follow(model, image // 2 + 20, Observation.of(face, image))  # the light has changed
+    assert follow(model, 255 - image, Observation.of(face, image)) is None
+
+
+@pytest.mark.parametrize(("seconds", "expected"), [(1.5, [0, 1]), (4, [1, 2])])
+def test_an_id_is_kept_through_a_short_absence_only(model, stage, seconds, expected):
+    both, alone = stage(collins=150, hopper=450), stage(collins=150)
+    assert ids(tracked(model, [both] * 3 + [alone] * int(seconds * RATE) + [both] * RATE))[-1] == expected
+
+
+def test_a_face_that_was_covered_before_it_was_lost_is_recognised_uncovered(model, stage):
+    image = stage(collins=200)
+    (face,) = model.detect(image)
+    clear, covered = Observation.of(face, image), Observation.of(face, stage(hopper=240))
+    track = Track.begin(clear, 0.0)
+    track.see(covered, 0.5)
+    assert track.affinity(clear, 0.6) > 0.9
+    assert Track.begin(covered, 0.5).affinity(clear, 0.6) == 0
+
+
+def test_the_sweep_returns_only_to_what_has_changed(stage):
+    sweep = Sweep(640, 720, 36)
+    before, after = (np.tile(image, (2, 1)) for image in (stage(collins=150), stage(collins=150, hopper=450)))
+
+    def bands(image):
+        return [window for window in sweep.due(image, SWEEP) if window.largest < np.inf]
+
+    assert bands(before) and not bands(before)
+    changed = bands(after)
+    assert changed and all(250 < window.left < 390 and 510 < window.right <= 640 for window in changed)
+
+
+@pytest.mark.parametrize("owner", [0, 1])
+def test_of_two_tracks_on_one_face_its_owner_keeps_it(model, stage, monkeypatch, owner):
+    image, tracker = stage(collins=150, hopper=450), Tracker(model, smooth=False)
+    faces = tracker.update(image, 0)
+    monkeypatch.setattr("facetrail.tracking.tracker.REPLACED", -1)  # as if the two were much alike
+    monkeypatch.setattr(model.cascade, "follow", lambda *_: faces[owner])
+    monkeypatch.setattr(model, "find", lambda *_, **__: [])
+    assert ids([tracker.update(image, 1 / RATE)]) == [[owner]]

@@ -53,7 +53,9 @@ def test_a_face_opens_fitted_but_trains_only_once_accepted(portrait):
 def test_a_drag_pins_its_point_and_its_neighbours_follow(portrait):
     before = portrait.face.points
     drag(portrait, [CHIN], (0, 12))
-    assert (portrait.face.points - before)[[CHIN - 1, CHIN + 1], 1].min() > 3
+    moved = portrait.face.points - before
+    assert all(3 < moved[neighbour, 1] < 14 for neighbour in (CHIN - 1, CHIN + 1))
+    assert np.abs(moved[36:48]).max() < 3  # the eyes stay
     nose = portrait.face.points[NOSE]
     drag(portrait, [NOSE], (6, 0))
     assert_array_equal(portrait.face.points[[CHIN, NOSE]], np.array([before[CHIN], nose]) + np.array([(0, 12), (6, 0)]))
@@ -322,6 +324,7 @@ def test_a_damaged_model_does_not_lock_the_labels_in(kites, open_document):
     document = open_document()
     assert "model.npz" in document.model_problem
     label_kite(document)
+    assert_array_equal(read_project(document.project.folder).shapes, [KITE_POINTS])
 
 
 def test_adding_skips_repeats_and_carries_on_after_a_bad_file(kites, tmp_path, samples):

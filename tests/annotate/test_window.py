@@ -213,9 +213,9 @@ def test_labelling_goes_on_with_the_panels_closed(bench, qtbot):
     assert panel(bench, "Label pictures").pictures.currentIndex().data() == "●  portrait.jpg"
 
 
-def test_the_sample_has_a_fitted_face(viewer):
+def test_the_sample_has_a_fitted_face(viewer, model):
     layers = viewer.open_sample("facetrail", "portrait")
-    assert layers[-1].data.shape == (87, 2)
+    assert_allclose(layers[-1].data[:, ::-1], model.detect(layers[0].data)[0].points, atol=1)
     for layer in layers:
         viewer.layers.remove(layer)
 

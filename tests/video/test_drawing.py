@@ -36,7 +36,7 @@ def test_lines_are_scaled_to_the_face():
     def ink_across(scale):
         return drawn((POINTS - 150) * scale + 150)[170:175, 150:].sum()
 
-    assert ink_across(1) > 1.3 * ink_across(0.4)
+    assert 1.3 < ink_across(1) / ink_across(0.4) < 2.5
 
 
 def test_ids_look_different():

@@ -131,13 +131,12 @@ def test_titles_in_an_old_code_page_do_no_harm(tmp_path):
     assert len(read_all(path)) == 3
 
 
-def test_an_interlaced_frame_shows_one_moment(tmp_path):
+def test_an_interlaced_frame_shows_its_earlier_field(tmp_path):
     combed = np.zeros((48, 64, 3), np.uint8)
     combed[0::2, 8:24] = combed[1::2, 40:56] = 255
     path = write_clip(tmp_path / "clip.mp4", [combed] * 2, flags="+ildct", **{"x264-params": "tff=1"})
     luma = read_all(path)[0].picture.luma()
-    assert (luma[:, 16] > 200).all() != (luma[:, 48] > 200).all()
-    assert min(luma[:, 16].max(), luma[:, 48].max()) < 50
+    assert luma[:, 16].min() > 200 and luma[:, 48].max() < 50
 
 
 @pytest.mark.parametrize(
@@ -258,7 +257,7 @@ def test_a_late_start_is_reached_without_decoding_what_is_before_it(tmp_path, mo
     decoded = []
     monkeypatch.setattr("facetrail.video.decoder.Decoder.duration", lambda _, frame: decoded.append(frame.pts) or 0.04)
     assert [frame.index for frame in read_all(path, 9.8)] == [*range(245, 250)]
-    assert len(decoded) <= 20
+    assert 5 <= len(decoded) <= 20
 
 
 def test_a_span_outside_the_video_is_refused(samples):

@@ -52,7 +52,7 @@ def staging(path: Path) -> Iterator[Path]:
     """
     from filelock import FileLock
 
-    hidden = path.with_name(f".{path.name}.partial")
+    hidden = _hidden(path)
     own = hidden / secrets.token_hex(6)
     try:
         with ExitStack() as alive:
@@ -108,11 +108,22 @@ def recover(folder: Path) -> None:
             pass
 
 
+def discard_abandoned(path: Path) -> None:
+    """Remove what killed runs have left of their `staging` for `path`."""
+    if _hidden(path).exists():
+        with suppress(OSError), _locked(path.parent):
+            _remove_dead(_hidden(path).glob("*"))
+
+
 def write_synced(path: Path, text: str) -> Path:
     """For a staged file that can be written only once its placement is known."""
     path.write_text(text, "utf-8")
     _sync(path)
     return path
+
+
+def _hidden(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
 
 
 @contextmanager

@@ -73,6 +73,15 @@ def test_ctrl_c_stops_every_stage_and_worker_and_leaves_nothing_partial(study, s
     study()
 
 
+def test_ctrl_c_leaves_nothing_partial_of_a_worker_that_does_not_respond(study, start, wait_for):
+    process = start("track", "in", "-o", "out", "-j", 2)
+    wait_for(being_written)
+    writer_of_long(psutil.Process(process.pid).children()).suspend()
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=60)
+    assert process.returncode == 130 and not list(Path("out").glob(".*"))
+
+
 @pytest.mark.parametrize("kill", [os.kill, os.killpg], ids=["parent", "all"])
 def test_after_kill_9_no_worker_lives_on_and_a_rerun_finishes(study, start, wait_for, kill):
     process = start("track", "in", "-o", "out", "-j", 2)

@@ -17,6 +17,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import cast
 
+from facetrail.atomic import discard_abandoned
 from facetrail.errors import FacetrailError, import_extra
 from facetrail.stages.batch.clip import track_clip
 from facetrail.stages.batch.job import Job, Outcome, Progress, Request
@@ -118,6 +119,9 @@ def _run_in_processes(
         for process in processes.values():
             process.join(_GRACE_SECONDS)
             process.kill()
+            process.join()
+        for job in running.values():  # a worker that had to be killed could not tidy up
+            discard_abandoned(job.stem)
 
 
 def _start_worker(request: Request, threads: int) -> tuple[Connection, BaseProcess]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from facetrail.errors import FacetrailError
+from facetrail.errors import FacetrailError, reporting
 
 VERSION = 1
 FIELDS = (
@@ -31,9 +31,8 @@ OTHER_COLUMN = re.compile("|".join(["frame", "time", "face", "confidence", r"[xy
 def read_json(path: Path) -> Any:
     """The file's content, with the file's name as the scheme's unless it gives one."""
     try:
-        content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats, parse_float=_number)
-    except OSError as error:
-        raise FacetrailError(f"{path}: cannot be read: {error.strerror}") from error
+        with reporting(path, "read"):
+            content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats, parse_float=_number)
     except (ValueError, RecursionError) as error:
         raise FacetrailError(f"{path}: not a scheme in JSON: {error}") from error
     return {"name": path.stem} | content if isinstance(content, dict) else content

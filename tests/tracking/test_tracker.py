@@ -259,3 +259,13 @@ def test_of_two_tracks_on_one_face_its_owner_keeps_it(model, stage, monkeypatch,
     monkeypatch.setattr(model.cascade, "follow", lambda *_: faces[owner])
     monkeypatch.setattr(model, "find", lambda *_, **__: [])
     assert ids([tracker.update(image, 1 / RATE)]) == [[owner]]
+
+
+def test_a_face_that_is_found_late_is_traced_back_to_where_it_appeared(model, stage):
+    images = [stage(collins=150)] * 3 + [stage(collins=150, hopper=450 + step) for step in range(8)]
+    known = [[replace(model.detect(images[0])[0], id=5)]] * len(images)
+    tracker = Tracker(model, smooth=False)
+    hopper = tracker.update(images[-1], 1)[0]
+    traced = list(tracker.trace_back(hopper, zip(images[-2::-1], np.arange(29, 0, -1) / RATE, known, strict=False)))
+    assert [face.id for face in traced] == [hopper.id] * 7
+    assert [centre(face)[0] - centre(hopper)[0] for face in traced] == pytest.approx(range(-1, -8, -1), abs=1.5)

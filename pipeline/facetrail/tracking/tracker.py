@@ -1,7 +1,7 @@
 """Following every face from frame to frame, and deciding when and where to search for more."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from itertools import combinations
 
@@ -95,6 +95,22 @@ class Tracker:
 
         faces = [track.last.face for track in self._tracks if not track.lost]
         return self._smoother.update(faces, self._time) if self._smoother else faces
+
+    def settled_ids(self) -> dict[int, int]:
+        """The final id of each id that `update` has given. Final ids count from 0 in order of first appearance."""
+        return {given: given for given in range(self._next_id)}
+
+    def trace_back(self, face: Face, earlier: Iterable[tuple[Image, float, Sequence[Face]]]) -> Iterator[Face]:
+        """Follow a face that the last `update` found back in time, until it is lost or meets another.
+
+        `earlier` gives the frames before that one, the newest first: the image, its time and the faces that it has.
+        """
+        last = next(track.last for track in self._tracks if track.last.face.id == face.id)
+        for image, _, others in earlier:
+            seen = follow(self.model, image, last) if image.shape[1::-1] == self._size else None
+            if not seen or any(o.id == face.id or same_place(seen.box, box_around(o.points)) for o in others):
+                return
+            yield (last := seen).face
 
     def _take_size(self, image: Image) -> None:
         """A frame of another size than the last counts as a cut."""

@@ -13,6 +13,10 @@ from facetrail.stages.settings import TrackerSettings
 ModelOption = Annotated[
     Path | None, typer.Option("--model", metavar="FILE", help="A model made by `facetrail train`. [default: face87]")
 ]
+OverlayOption = Annotated[bool, typer.Option("--overlay", help="Also write the video with the landmarks drawn.")]
+HidePictureOption = Annotated[
+    bool, typer.Option("--hide-picture", help="Keep picture and sound out of the overlay and the report.")
+]
 EventsOption = Annotated[bool, typer.Option("--events", help="Also write the blinks, and each id's observed time.")]
 ReportOption = Annotated[bool, typer.Option("--report", help="Also write a page with each id's picture and plots.")]
 

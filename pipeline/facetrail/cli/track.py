@@ -9,7 +9,14 @@ from typing import Annotated, Any
 import typer
 
 from facetrail.cli.app import heavy_imports
-from facetrail.cli.options import EventsOption, ModelOption, ReportOption, with_settings
+from facetrail.cli.options import (
+    EventsOption,
+    HidePictureOption,
+    ModelOption,
+    OverlayOption,
+    ReportOption,
+    with_settings,
+)
 from facetrail.cli.terminal import BatchDisplay, say
 from facetrail.errors import FacetrailError
 from facetrail.stages.settings import Settings
@@ -28,10 +35,8 @@ def track(
             "--format", metavar="FORMAT", help=f"One of {', '.join(SUFFIXES)}; repeat it for several. [default: csv]"
         ),
     ] = None,
-    overlay: Annotated[bool, typer.Option("--overlay", help="Also write the video with the landmarks drawn.")] = False,
-    hide_picture: Annotated[
-        bool, typer.Option("--hide-picture", help="Keep picture and sound out of the overlay and the report.")
-    ] = False,
+    overlay: OverlayOption = False,
+    hide_picture: HidePictureOption = False,
     model: ModelOption = None,
     events: EventsOption = False,
     report: ReportOption = False,

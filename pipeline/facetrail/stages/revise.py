@@ -1,6 +1,7 @@
-"""Running the later stages again on finished tracks, without the video."""
+"""Running the later stages again on finished tracks, without tracking again."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,26 +11,34 @@ import numpy as np
 from facetrail.errors import FacetrailError
 from facetrail.model.scheme import Scheme
 from facetrail.model.scheme_json import ALIGNED
+from facetrail.stages.overlay import draw_overlay
 from facetrail.stages.pipeline import smooth_faces
 from facetrail.stages.settings import Settings
-from facetrail.stages.summaries import Summaries
+from facetrail.stages.summaries import Summaries, refuse_pictures
 from facetrail.tracking.measures import Gauge, measure_names
 from facetrail.tracks.convert import save_table
-from facetrail.tracks.edit import edit_ids
+from facetrail.tracks.edit import drop_spans, edit_ids, name_ids, next_id, split_ids
 from facetrail.tracks.files import read_tracks
 from facetrail.tracks.table import Tracks
 from facetrail.video.frame import Frame
+from facetrail.video.overlay import overlay_suffix
+from facetrail.video.reader import DamagedVideo, Video
 
 
 @dataclass(frozen=True)
 class Revision:
-    """What `facetrail convert` does to tracks beyond changing their format. `edits` are the keywords of `edit_ids`."""
+    """What `facetrail convert` does to tracks beyond changing their format.
+
+    `edits` are the keywords of `edit_ids`, and may have `split` for `split_ids` and `drop_spans` too.
+    """
 
     edits: dict[str, Any]
+    names: dict[int, str]
     smooth: bool
     measure: bool
     settings: Settings
     summaries: Summaries
+    overlay: bool
 
     def convert(
         self, source: Path, path: Path, to: str | None, overwrite: bool, fps: float | None, say: Callable[[str], None]
@@ -37,26 +46,52 @@ class Revision:
         tracks = read_tracks(source)
         if self.smooth and tracks.record.settings.get("smooth"):
             say(f"{source}: is smoothed already, so its points stay as they are")
+        drawn_as, first_new = tracks.scheme, next_id(tracks)
         try:
             self.summaries.check(self.settings.scheme or tracks.scheme)
             tracks = self._revise(_timed(tracks, fps) if fps else tracks)
         except FacetrailError as error:
             raise FacetrailError(f"{source}: {error}") from error
 
-        def summarise(stem: Path) -> Iterable[Path]:
-            # Another video under the same name would put the wrong faces to the ids.
-            video, tracked = tracks.source, tracks.record.source
-            if self.summaries.shows_pictures and not (video and tracked and tracked.is_at(video)):
-                say("The video that was tracked is not at hand, so the report has no thumbnails.")
-                video = None
-            return self.summaries.write(tracks.to_stream(), stem, video) if self.summaries.products else ()
+        # Another video under the same name would put the wrong faces to the ids.
+        tracked = tracks.record.source
+        at_hand = tracks.source if tracks.source and tracked and tracked.is_at(tracks.source) else None
 
-        return save_table(tracks.to_stream(), path, to, overwrite, tracks.source, source, summarise)
+        def summarise(stem: Path) -> Iterator[Path]:
+            if self.summaries.shows_pictures and not at_hand:
+                say("The video that was tracked is not at hand, so the report has no thumbnails.")
+            if self.summaries.products:
+                yield from self.summaries.write(tracks.to_stream(), stem, at_hand)
+            if video:
+                overlay = stem.with_name(stem.name + overlay_suffix(video))
+                scheme = _scheme_for(tracks, drawn_as or tracks.scheme)
+                try:
+                    for _ in draw_overlay(tracks.to_stream(), video, overlay, scheme, self.summaries.hide_picture):
+                        pass
+                except DamagedVideo as error:
+                    say(str(error))
+                yield overlay
+
+        with ExitStack() as stack:
+            video = stack.enter_context(_open_video(source, tracks, at_hand)) if self.overlay else None
+            suffixes = [*self.summaries.products, *([overlay_suffix(video)] if video else [])]
+            if self.summaries.hide_picture:
+                refuse_pictures(path.with_name(path.stem), [path.stem + each for each in suffixes if overwrite])
+            made = save_table(tracks.to_stream(), path, to, overwrite, tracks.source, source, summarise, suffixes)
+        for new, (face, frame) in enumerate(self.edits.get("split", ()), first_new):
+            say(f"Splitting face {face} at frame {frame} made face {new}.")
+        return made
 
     def _revise(self, tracks: Tracks) -> Tracks:
         if any(self.edits.values()):
-            edits = [*tracks.record.settings.get("edits", []), self.edits]
-            tracks = _with_settings(edit_ids(tracks, **self.edits), edits=edits)
+            edits = dict(self.edits)
+            if splits := edits.pop("split", None):
+                tracks = split_ids(tracks, splits)
+            if spans := edits.pop("drop_spans", None):
+                tracks = drop_spans(tracks, spans)
+            history = [*tracks.record.settings.get("edits", []), self.edits]
+            tracks = _with_settings(edit_ids(tracks, **edits), edits=history)
+        tracks = name_ids(tracks, self.names)
         unmeasured = self.summaries.products and tracks.scheme and set(tracks.scheme.measures) - set(tracks.measures)
         if self.measure or self.settings.aligned or self.settings.scheme or unmeasured:
             tracks = measure_tracks(tracks, self.settings.scheme, self.settings.aligned)
@@ -65,6 +100,17 @@ class Revision:
         if self.summaries.products:
             _require_times(tracks)
         return tracks
+
+
+def _open_video(source: Path, tracks: Tracks, at_hand: Path | None) -> Video:
+    if not tracks.source:
+        raise FacetrailError(f"{source}: --overlay needs the record that names its video: keep the .json beside it")
+    if not at_hand:
+        raise FacetrailError(
+            f"{source}: --overlay needs the video that was tracked, but {tracks.source} is gone or has changed: "
+            "put it back, or beside the table"
+        )
+    return Video(at_hand)
 
 
 def smooth_tracks(tracks: Tracks) -> Tracks:

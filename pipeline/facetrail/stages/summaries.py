@@ -2,15 +2,18 @@
 
 import csv
 import glob
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from facetrail.errors import FacetrailError, import_extra
 from facetrail.model.scheme import Scheme
+from facetrail.tracks.names import NAME
 from facetrail.tracks.record import Record, Source, record_beside
 from facetrail.tracks.table import TableStream
 from facetrail.tracks.timelines import Timeline, read_timelines
+from facetrail.tracks.writer import as_text
 
 EVENTS, FACES, REPORT = ".events.csv", ".faces.csv", ".report.html"
 
@@ -46,8 +49,8 @@ class Summaries:
         paths = {suffix: stem.with_name(stem.name + suffix) for suffix in self.products}
         timelines, span = read_timelines(table)
         if self.events:
-            _write_events(paths[EVENTS], timelines)
-            _write_faces(paths[FACES], timelines)
+            _write_events(paths[EVENTS], timelines, table.names)
+            _write_faces(paths[FACES], timelines, table.names)
         if self.report:
             from facetrail.stages.report import thumbnails, write_report
 
@@ -62,6 +65,8 @@ def refuse_pictures(stem: Path, replaced: Iterable[str], source: Source | None =
 
     It looks at the files named `stem`, and at those of the video `source`, or of one in its place, under other names.
     """
+    from facetrail.video.overlay import SHOWN, overlay_kind
+
     prefixes = {stem.name, Path(source.path).stem} if source else {stem.name}
     found = {path for prefix in prefixes for path in stem.parent.glob(f"{glob.escape(prefix)}*.*.*")}
     for path in sorted(found - set(map(stem.with_name, replaced))):
@@ -73,24 +78,25 @@ def refuse_pictures(stem: Path, replaced: Iterable[str], source: Source | None =
             was and source and (was.path == source.path or was.is_same(source))
         ):
             drawn_over = path.name in record.outputs and record.outputs[path.name].product == "overlay"
-            if drawn_over or (path.name.endswith(REPORT) and b"data:image/jpeg" in path.read_bytes()):
+            has_thumbnails = path.name.endswith(REPORT) and b'src="data:image/jpeg' in path.read_bytes()
+            if drawn_over or has_thumbnails or overlay_kind(path) == SHOWN:
                 raise FacetrailError(
                     f"{path}: is from an earlier run and shows the picture, so --hide-picture writes nothing beside "
                     "it: move or delete it, or choose another folder"
                 )
 
 
-def _write_events(path: Path, timelines: Sequence[Timeline]) -> None:
+def _write_events(path: Path, timelines: Sequence[Timeline], names: Mapping[int, str]) -> None:
     rows = [
         [each.face, "blink", *times, *frames]
         for each in timelines
         if each.blinks
         for times, frames in zip(each.times_of(each.blinks.rows), each.frame[each.blinks.rows], strict=True)
     ]
-    _write_csv(path, "face,event,start,end,first_frame,last_frame", rows)
+    _write_csv(path, "face,event,start,end,first_frame,last_frame", rows, names)
 
 
-def _write_faces(path: Path, timelines: Sequence[Timeline]) -> None:
+def _write_faces(path: Path, timelines: Sequence[Timeline], names: Mapping[int, str]) -> None:
     rows = (
         [
             *(each.face, each.time[0], each.time[-1], each.observed, each.coverage),
@@ -99,10 +105,13 @@ def _write_faces(path: Path, timelines: Sequence[Timeline]) -> None:
         ]
         for each in timelines
     )
-    _write_csv(path, "face,first,last,observed,coverage,eyes_observed,blinks,blinks_per_minute,note", rows)
+    _write_csv(path, "face,first,last,observed,coverage,eyes_observed,blinks,blinks_per_minute,note", rows, names)
 
 
-def _write_csv(path: Path, header: str, rows: Iterable[Sequence[object]]) -> None:
+def _write_csv(path: Path, header: str, rows: Iterable[Sequence[Any]], names: Mapping[int, str]) -> None:
+    """Each row starts with an id. If any id has a name, they end with the name."""
+    if names:
+        header, rows = f"{header},{NAME}", ([*row, as_text(names.get(row[0], ""))] for row in rows)
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(header.split(","))

@@ -70,8 +70,12 @@ def save_table(
     video: Path | None,
     keep: Path | None = None,
     summarise: Callable[[Path], Iterable[Path]] = lambda stem: (),
+    suffixes: Iterable[str] = (),
 ) -> list[Path]:
-    """Publish a table, its record and the files that `summarise` writes, all or none. The file `keep` always stays."""
+    """Publish a table, its record and the files that `summarise` writes, all or none.
+
+    `suffixes` end the names of those files, so that one in the way is refused early. `keep` and `video` always stay.
+    """
     format = format or path.suffix.lower().removeprefix(".")
     if format not in SUFFIXES:
         raise FacetrailError(f"{path}: name a track format with --to: {', '.join(SUFFIXES)}")
@@ -83,6 +87,8 @@ def save_table(
                 raise FacetrailError(f"{target}: is a folder: name the file to write")
             if keep and target.exists() and target.samefile(keep):
                 raise FacetrailError(f"{target}: is the file being converted: choose another name")
+            if video and video.exists() and target.exists() and target.samefile(video):
+                raise FacetrailError(f"{target}: is the video that was tracked: choose another name")
         replaceable, sidecar = set(files if overwrite else ()), path.with_suffix(".json")
         # CSV has no room for the scheme or the source.
         if format != "parquet" and _is_record_free(sidecar, record, files) and format == "csv" and staged:
@@ -91,8 +97,9 @@ def save_table(
         yield Placement(files, replaceable)
 
     with reporting(path, "written"):
-        if format != "deeplabcut" or path.is_dir():
-            choose(path.parent, placements({path.name: None}), REMEDY)
+        known = [path.name] * (format != "deeplabcut" or path.is_dir()) + [path.stem + each for each in suffixes]
+        if known:
+            choose(path.parent, placements(dict.fromkeys(known)), REMEDY)
         with staging(path) as staged:
             if record.source and video and video.is_file():
                 relative = Source.of(video, path.parent).relative

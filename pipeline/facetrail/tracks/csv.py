@@ -14,8 +14,9 @@ import pyarrow.csv
 from facetrail.errors import FacetrailError
 from facetrail.model.scheme import face87
 from facetrail.model.scheme_json import OTHER_COLUMN
+from facetrail.tracks.names import NAME, names_among
 from facetrail.tracks.record import Record
-from facetrail.tracks.table import Columns, TableStream, Values, positions, warn_of_text
+from facetrail.tracks.table import FACE, Columns, TableStream, Values, positions, warn_of_text
 
 _HEAD_LINES = 20  # room for a title and notes above the header
 _NOTE_LINES = 1000  # past these, a quotation mark is taken for a stray one
@@ -42,21 +43,34 @@ def read(path: Path, header: list[Line], record: Record, block_bytes: int) -> Ta
             names[at] = measures.get(lower, lower)
     # People add columns of notes and dates, which may be empty for pages. A word in one of ours is an error.
     added = [at for at, name in enumerate(names) if name and at not in ours]
+    face_names = None
+    if len(named := [at for at in added if line.names[at] == NAME]) == 1:
+        cells = _name_cells(path, line, positions(["face"], names)[0], named[0], ours[-1] + 1, block_bytes)
+        if (face_names := names_among(cells)) is not None:
+            added.remove(named[0])
+            names[named[0]] = ""
     notes = text_columns(path, line, added, ours[-1] + 1, block_bytes) if added else set()
     if notes:
         warn_of_text(path, [names[at] for at in sorted(notes)])
     names = ["" if at in notes else name for at, name in enumerate(names)]
     columns = Columns.among(names)
-    return TableStream(columns, read_numbers(path, line, positions(columns.names, names), block_bytes), record)
+    blocks = read_numbers(path, line, positions(columns.names, names), block_bytes)
+    return TableStream(columns, blocks, record, face_names or {})
 
 
 def write(stream: TableStream, path: Path) -> list[Path]:
     from facetrail.tracks.writer import format_header, format_rows  # readers need not wait for numba
 
+    endings = {face: b"," + format_header([name]) for face, name in stream.names.items()}
     with path.open("wb") as file:
-        file.write(format_header(stream.columns.names))
+        file.write(format_header(stream.columns.names + [NAME] * bool(endings)))
         for values in stream.blocks:
-            file.write(format_rows(values, stream.columns.decimals))
+            text = format_rows(values, stream.columns.decimals)
+            if endings:
+                rows = zip(bytes(text).splitlines(), values[:, FACE].tolist(), strict=True)
+                file.writelines(row + endings.get(face, b",\n") for row, face in rows)
+            else:
+                file.write(text)
     return [path]
 
 
@@ -86,9 +100,13 @@ def read_head(path: Path) -> list[Line]:
                 cells = next(csv.reader([text.removeprefix("\ufeff")], delimiter=delimiter, skipinitialspace=True), [])
             except csv.Error:
                 break
-            if any(cells := [_ESCAPED_FORMULA.sub("", cell.strip()) for cell in cells]):
+            if any(cells := list(map(_unescaped, cells))):
                 lines.append(Line(cells, delimiter, end))
     return lines
+
+
+def _unescaped(cell: str) -> str:
+    return _ESCAPED_FORMULA.sub("", cell.strip())
 
 
 def read_numbers(path: Path, header: Line, wanted: Sequence[int], block_bytes: int) -> Iterator[Values]:
@@ -104,11 +122,7 @@ def read_numbers(path: Path, header: Line, wanted: Sequence[int], block_bytes: i
 def text_columns(path: Path, header: Line, among: Sequence[int], least_cells: int, block_bytes: int) -> set[int]:
     """Those of these columns that hold anything but numbers, in any row."""
     found: set[int] = set()
-    for block, _ in _blocks(path, header, least_cells, block_bytes):
-        try:
-            table = _parse(block, header, among, least_cells, pa.binary())
-        except pa.ArrowInvalid as error:
-            raise FacetrailError(_explain(error, header)) from error
+    for table in _read_text(path, header, among, least_cells, block_bytes):
         for position, column in zip(among, table.columns, strict=True):
             cells = (cell.decode(errors="replace") for cell in set(column.to_pylist()))
             if any(cell.strip() not in _EMPTY and not re.fullmatch(_NUMBER, cell) for cell in cells):
@@ -116,6 +130,26 @@ def text_columns(path: Path, header: Line, among: Sequence[int], least_cells: in
         if len(found) == len(among):
             break
     return found
+
+
+def _name_cells(
+    path: Path, header: Line, face: int, name: int, least_cells: int, block_bytes: int
+) -> Iterator[tuple[float, str]]:
+    """The id and the name in the rows that have both, with few repeats."""
+    for table in _read_text(path, header, [face, name], least_cells, block_bytes):
+        for number, text in dict.fromkeys(zip(*(column.to_pylist() for column in table.columns), strict=True)):
+            if re.fullmatch(_NUMBER, number := number.decode(errors="replace")):
+                yield float(number.replace(",", ".")), _unescaped(text.decode(errors="surrogateescape"))
+
+
+def _read_text(
+    path: Path, header: Line, wanted: Sequence[int], least_cells: int, block_bytes: int
+) -> Iterator[pa.Table]:
+    for block, _ in _blocks(path, header, least_cells, block_bytes):
+        try:
+            yield _parse(block, header, wanted, least_cells, pa.binary())
+        except pa.ArrowInvalid as error:
+            raise FacetrailError(_explain(error, header)) from error
 
 
 def _blocks(path: Path, header: Line, least_cells: int, block_bytes: int) -> Iterator[tuple[bytes, str]]:
@@ -134,8 +168,8 @@ def _blocks(path: Path, header: Line, least_cells: int, block_bytes: int) -> Ite
                     if line.count(b'"') % 2:
                         break
             last = b"" if block.endswith(b"\n") else block[max(block.rfind(b"\n"), block.rfind(b"\r")) + 1 :]
-            short = last.count(header.delimiter.encode()) + 1 < least_cells and not last.count(b'"') % 2
-            if last and (short or _CUT_NUMBER.fullmatch(last)):
+            spare = last.count(header.delimiter.encode()) + 1 - least_cells
+            if last and ((spare < 0 and not last.count(b'"') % 2) or (not spare and _CUT_NUMBER.fullmatch(last))):
                 yield block.removesuffix(last) or b"\n", last[:20].decode(errors="replace").strip(" \t,;\x1a")
             else:
                 yield block, ""

@@ -11,11 +11,13 @@ import numpy as np
 from facetrail.errors import FacetrailError
 from facetrail.model.scheme import Scheme, face87
 from facetrail.tracks.csv import Line, read_numbers
+from facetrail.tracks.names import names_among
 from facetrail.tracks.record import Record
 from facetrail.tracks.table import CONFIDENCE, FACE, FIRST_POINT, FRAME, POINT_DECIMALS, Columns, TableStream, Values
 
 MAX_FRAMES = 50_000_000  # every id has a row for each, so one mistyped frame number could fill the disk
 SCENE = "single"  # the "individual" under which DeepLabCut keeps points that belong to no animal
+_SCORER = "facetrail"
 _COORDS = ("x", "y", "likelihood")
 _PADDING_ROWS = 512
 
@@ -23,11 +25,13 @@ _PADDING_ROWS = 512
 def find_header(head: list[Line]) -> list[Line]:
     """Without likelihoods the file holds labels, not tracks."""
     header = [line for line in head if line.cells[0] in ("individuals", "bodyparts", "coords")]
-    return header if len(header) > 1 and "likelihood" in header[-1].cells else []
+    scorer = [line for line in head[:1] if line.cells[0] == "scorer"]
+    return scorer + header if len(header) > 1 and "likelihood" in header[-1].cells else []
 
 
 def read(path: Path, header: list[Line], record: Record, block_bytes: int) -> TableStream:
     rows = {line.cells[0]: line.cells[1:] for line in header}
+    is_ours = rows.pop("scorer", [])[:1] == [_SCORER]
     if "bodyparts" not in rows or "coords" not in rows or len({len(row) for row in rows.values()}) > 1:
         raise FacetrailError("expected the header rows bodyparts and coords, of one length")
     keys = list(
@@ -69,7 +73,9 @@ def read(path: Path, header: list[Line], record: Record, block_bytes: int) -> Ta
             yield values[kept.ravel()]
 
     known = (scheme for scheme in (record.scheme, face87()) if scheme is not None and scheme.points == parts)
-    return TableStream(columns, blocks(), replace(record, scheme=next(known, Scheme("deeplabcut", parts))))
+    # DeepLabCut's own individuals are mostly placeholders, such as individual1.
+    names = names_among(enumerate(individuals, first_id)) if is_ours else None
+    return TableStream(columns, blocks(), replace(record, scheme=next(known, Scheme("deeplabcut", parts))), names or {})
 
 
 def write(stream: TableStream, path: Path) -> list[Path]:
@@ -81,23 +87,25 @@ def write(stream: TableStream, path: Path) -> list[Path]:
 
     count, scheme = stream.columns.point_count, stream.record.scheme
     parts = [f"point_{index}" for index in range(count)] if scheme is None else scheme.points
-    header = (
-        format_header(["scorer", *["facetrail"] * 3 * count])
-        + format_header(["bodyparts", *(part for part in parts for _ in _COORDS)])
-        + format_header(["coords", *_COORDS * count])
-    )
     decimals = np.array([0] + [POINT_DECIMALS] * 3 * count)
     written: dict[int, int] = {}  # the number of rows in each id's file
 
     def path_of(face: int) -> Path:
         return path.with_name(f"{path.stem}.face{face}{path.suffix}")
 
+    def header(face: int) -> Iterator[list[str]]:
+        yield ["scorer", *[_SCORER] * 3 * count]
+        if face in stream.names:
+            yield ["individuals", *[stream.names[face]] * 3 * count]
+        yield ["bodyparts", *(part for part in parts for _ in _COORDS)]
+        yield ["coords", *_COORDS * count]
+
     def extend(face: int, values: Values, end: int) -> None:
         """Bring a file up to frame `end`. It is opened anew each time, as a crowd has more ids than we have handles."""
         frames = values[:, FRAME].astype(int)
         with path_of(face).open("ab" if face in written else "wb") as file:
             if face not in written:
-                file.write(header)
+                file.writelines(map(format_header, header(face)))
             for start in range(written.get(face, 0), end, _PADDING_ROWS):
                 rows = np.full((min(_PADDING_ROWS, end - start), len(decimals)), np.nan)
                 rows[:, 0] = np.arange(start, start + len(rows))

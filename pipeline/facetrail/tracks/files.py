@@ -50,7 +50,7 @@ def open_table(path: Path, block_bytes: int = SMALL_BLOCK) -> TableStream:
                 check_rows(values, stream.columns)
                 yield values
 
-    return TableStream(stream.columns, checked(), replace(stream.record, scheme=scheme))
+    return replace(stream, blocks=checked(), record=replace(stream.record, scheme=scheme))
 
 
 def read_tracks(path: str | Path) -> Tracks:
@@ -89,6 +89,7 @@ def read_tracks(path: str | Path) -> Tracks:
         scheme=record.scheme,
         source=record.source.find(path.parent) if record.source else None,
         record=record,
+        names=table.names,
     )
     if (twice := repeated_entry(tracks.frame, tracks.face)) is not None:
         raise FacetrailError(f"{path}: face {tracks.face[twice]} has two rows at frame {tracks.frame[twice]}")

@@ -10,8 +10,9 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from facetrail.tracks.csv import to_matrix
+from facetrail.tracks.names import NAME, names_among
 from facetrail.tracks.record import Record, parse_record
-from facetrail.tracks.table import CONFIDENCE, POINT_DECIMALS, Columns, TableStream, Values, warn_of_text
+from facetrail.tracks.table import CONFIDENCE, FACE, POINT_DECIMALS, Columns, TableStream, Values, warn_of_text
 
 _RECORD_KEY = b"facetrail"
 _GROUP_ROWS = 4096  # a group is held whole, and the index of all groups until the end: this keeps both small
@@ -23,9 +24,13 @@ def read(path: Path, record: Record, block_bytes: int) -> TableStream:
     numeric = [
         column.name for column in schema if pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
     ]
-    if notes := [name for name in schema.names if name not in numeric]:
-        warn_of_text(path, notes)
     columns = Columns.among([name for name in numeric if not name.startswith("__index_level_")])
+    notes = [name for name in schema.names if name not in numeric]
+    names = names_among(_name_cells(path)) if notes.count(NAME) == 1 else None
+    if names is not None:
+        notes.remove(NAME)
+    if notes:
+        warn_of_text(path, notes)
 
     def blocks() -> Iterator[Values]:
         with path.open("rb") as file:
@@ -38,7 +43,15 @@ def read(path: Path, record: Record, block_bytes: int) -> TableStream:
                 points.round(POINT_DECIMALS, out=points)
                 yield values
 
-    return TableStream(columns, blocks(), parse_record((schema.metadata or {}).get(_RECORD_KEY, b""), path) or record)
+    record = parse_record((schema.metadata or {}).get(_RECORD_KEY, b""), path) or record
+    return TableStream(columns, blocks(), record, names or {})
+
+
+def _name_cells(path: Path) -> Iterator[tuple[float | None, str | None]]:
+    with path.open("rb") as file:
+        for batch in pq.ParquetFile(file, pre_buffer=False).iter_batches(columns=["face", NAME]):
+            names = (None if name is None else str(name) for name in batch[NAME].to_pylist())
+            yield from dict.fromkeys(zip(batch["face"].to_pylist(), names, strict=True))
 
 
 def write(stream: TableStream, path: Path) -> list[Path]:
@@ -49,6 +62,8 @@ def write(stream: TableStream, path: Path) -> list[Path]:
         zip(columns.names, map(pa.from_numpy_dtype, types), strict=True),
         {_RECORD_KEY: replace(stream.record, outputs={}).to_json()},
     )
+    if stream.names:
+        schema = schema.append(pa.field(NAME, pa.string()))
     group = [np.empty(_GROUP_ROWS, dtype) for dtype in types]
     known = np.empty((len(columns), _GROUP_ROWS), bool)
     with (
@@ -65,6 +80,8 @@ def write(stream: TableStream, path: Path) -> list[Path]:
 
         def write_group(rows: int) -> None:
             arrays = [_nullable(column[:rows], present[:rows]) for column, present in zip(group, known, strict=True)]
+            if stream.names:
+                arrays.append(pa.array([stream.names.get(face) for face in arrays[FACE].to_pylist()], pa.string()))
             writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=schema))
 
         held = 0

@@ -1,6 +1,7 @@
 """The track table: as blocks of one matrix, in which every format reads and writes it, and as arrays for users."""
 
 import logging
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,12 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facetrail.errors import FacetrailError, import_extra
-from facetrail.model.face import Face
 from facetrail.model.scheme import Scheme
+from facetrail.tracks.names import NAME
 from facetrail.tracks.record import Record
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from facetrail.model.face import Face
 
 Values = NDArray[np.float64]
 
@@ -101,11 +104,26 @@ def check_rows(values: Values, columns: Columns) -> None:
 
 @dataclass(frozen=True)
 class TableStream:
-    """`blocks` are (rows, len(columns)) matrices, to be gone through once. `record` tells their origin."""
+    """`blocks` are (rows, len(columns)) matrices, to be gone through once. `record` tells their origin.
+
+    `names` are those of the ids that have one.
+    """
 
     columns: Columns
     blocks: Iterable[Values]
     record: Record
+    names: dict[int, str] = field(default_factory=dict)
+
+    def faces(self) -> Iterator[tuple[int, Face]]:
+        """Each face, without its measures, after the number of its frame."""
+        from facetrail.model.face import Face  # readers need not wait for numba
+
+        for values in self.blocks:
+            for (frame, _, face, confidence), points in zip(
+                values[:, :FIRST_POINT].tolist(), self.columns.points(values), strict=True
+            ):
+                if not math.isnan(face):
+                    yield int(frame), Face(points[:, :2].copy(), confidence, points[:, 2].copy(), int(face))
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +131,7 @@ class Tracks:
     """An entry per face and frame, in order of frame. NaN is unknown.
 
     `frames` and `times` list every frame, with or without a face. `source` is the video.
+    `names` are those of the ids that have one.
     """
 
     frame: NDArray[np.int64]  # (rows,)
@@ -127,6 +146,7 @@ class Tracks:
     scheme: Scheme | None = None
     source: Path | None = None
     record: Record = field(default_factory=Record, repr=False)
+    names: dict[int, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -150,6 +170,8 @@ class Tracks:
 
     def faces_in(self, frame: int) -> list[Face]:
         """A frame's entries as faces, without their measures."""
+        from facetrail.model.face import Face
+
         return [
             Face(
                 points=self.points[row],
@@ -167,10 +189,15 @@ class Tracks:
         [values] = table.blocks
         rows = pandas.DataFrame(values, columns=table.columns.names, copy=False)
         rows["frame"], rows["face"] = rows["frame"].astype("int64"), rows["face"].astype("Int64")
+        if table.names:
+            rows[NAME] = rows["face"].map(table.names)
         return rows
 
     def to_stream(self, block_rows: int = _BLOCK_ROWS) -> TableStream:
         columns = Columns(self.points.shape[1], tuple(self.measures))
+        names = {face: name for face, name in self.names.items() if face in self.face}
+        if names and NAME in self.measures:
+            raise FacetrailError(f"the table has a measure called {NAME!r}, which is the column for names: rename it")
         faceless = ~np.isin(self.frames, self.frame)
         frame = np.concatenate([self.frame, self.frames[faceless]])
         time = np.concatenate([self.time, self.times[faceless]])
@@ -190,7 +217,7 @@ class Tracks:
                     values[found, column] = measure[entries]
                 yield values
 
-        return TableStream(columns, blocks(), replace(self.record, scheme=self.scheme))
+        return TableStream(columns, blocks(), replace(self.record, scheme=self.scheme), names)
 
 
 def repeated_entry(frame: NDArray[np.number], face: NDArray[np.number]) -> int | None:

@@ -28,6 +28,7 @@ class Timeline:
     bounds: Values  # (rows, 4): the points' least x and y, then their greatest
     measures: dict[str, Values]
     blinks: Blinks | None
+    name: str | None = None
 
     @property
     def observed(self) -> float:
@@ -79,7 +80,9 @@ def read_timelines(table: TableStream) -> tuple[list[Timeline], tuple[float, flo
         time, duration, measures = leading[:, TIME], durations[own], dict(zip(kept, values.T, strict=True))
         blinks = find_blinks(time, duration, np.transpose([measures[eye] for eye in eyes]), widths) if eyes else None
         face, frame = int(leading[0, FACE]), leading[:, FRAME].astype(np.int64)
-        return Timeline(face, frame, time, duration, leading[:, CONFIDENCE], bounds, measures, blinks)
+        return Timeline(
+            face, frame, time, duration, leading[:, CONFIDENCE], bounds, measures, blinks, table.names.get(face)
+        )
 
     by_face = np.argsort(rows[:, FACE], kind="stable")[: np.isfinite(rows[:, FACE]).sum()]
     groups = np.split(by_face, np.flatnonzero(np.diff(rows[by_face, FACE])) + 1)

@@ -85,10 +85,15 @@ class TrackWriter:
         return self._held
 
 
+def as_text(cell: str) -> str:
+    """What a spreadsheet would run as a formula gets a leading apostrophe, which our readers remove."""
+    return f"'{cell}" if cell.lstrip("'").startswith(FORMULA_STARTS) else cell
+
+
 def format_header(names: Iterable[str]) -> bytes:
-    """A name that a spreadsheet would run as a formula gets a leading apostrophe, which our readers remove."""
-    text = io.StringIO()
-    csv.writer(text).writerow(f"'{name}" if name.lstrip("'").startswith(FORMULA_STARTS) else name for name in names)
+    text, cells = io.StringIO(), list(map(as_text, names))
+    # A bare semicolon could be taken for the delimiter.
+    csv.writer(text, quoting=csv.QUOTE_ALL if ";" in "".join(cells) else csv.QUOTE_MINIMAL).writerow(cells)
     return text.getvalue().removesuffix("\r\n").encode() + b"\n"
 
 

@@ -1,11 +1,11 @@
-"""What a face looks like in an overlay: its parts as curves, its points, its id.
+"""What a face looks like in an overlay: its parts as curves, its points, its id and name.
 
 The strokes are painted by our own kernels, anti-aliased and at sub-pixel positions. OpenCV draws only whole-pixel
 widths, and its thick anti-aliased lines take longer than tracking the face.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import cycle
 
@@ -15,6 +15,7 @@ import numpy as np
 from facetrail.jit import kernel
 from facetrail.model.face import DOUBTFUL, Face, Image, box_around
 from facetrail.model.scheme import Scheme
+from facetrail.video.lettering import lettering
 
 Colour = tuple[int, int, int]
 
@@ -55,10 +56,11 @@ def draw_faces(rgb: Image, faces: Iterable[Face], scheme: Scheme) -> None:
 
 
 class Painter:
-    """Draws the faces of one scheme, touching no pixel away from them."""
+    """Draws the faces of one scheme, touching no pixel away from them. `names` are shown after the ids."""
 
-    def __init__(self, scheme: Scheme) -> None:
+    def __init__(self, scheme: Scheme, names: Mapping[int, str] | None = None) -> None:
         self._points = len(scheme)
+        self._labels = {face: f"{face} {name}" for face, name in (names or {}).items()}
         colours = np.array([POINT, DOUBT, TAG, *part_colours(scheme).values()], float)
         self._rgb = colours.T.copy()
         self._yuv = RGB_TO_YUV @ self._rgb + [[16], [128], [128]]
@@ -89,7 +91,7 @@ class Painter:
             tag_height = 2 * round(min(max(size * TAG_HEIGHT, LEAST_TAG_HEIGHT), 400) / 2)
             for plane, value, scale in zip(planes, values, scales, strict=True):
                 _paint(plane, marks, value, scale)
-                tag = _tag(face.id, tag_height, scale, value[2], value[0])
+                tag = _tag(self._labels.get(face.id) or str(face.id), tag_height, scale, value[2], value[0])
                 _paste(plane, tag, round(x / 2) * 2 * scale, round(y / 2 - tag_height * 0.7) * 2 * scale)
 
     def _strokes(self, face: Face, size: float) -> np.ndarray:
@@ -111,13 +113,9 @@ def _spans(curve: Sequence[int]) -> list[tuple[int, ...]]:
 
 
 @lru_cache(maxsize=512)
-def _tag(face_id: int, height: int, scale: float, paper: float, ink: float) -> Image:
-    """One plane of a face's id on a dark label."""
-    text, font = str(face_id), cv2.FONT_HERSHEY_SIMPLEX
-    (text_width, text_height), _ = cv2.getTextSize(text, font, 2, 4)
-    margin = text_height // 4
-    mask = np.zeros((text_height + 2 * margin, text_width + 2 * margin), np.uint8)
-    cv2.putText(mask, text, (margin, text_height + margin // 2), font, 2, (255,), 4, cv2.LINE_AA)
+def _tag(text: str, height: int, scale: float, paper: float, ink: float) -> Image:
+    """One plane of text on a dark label."""
+    mask = lettering(text)
     width = 2 * round(height * mask.shape[1] / mask.shape[0] / 2)
     cover = cv2.resize(mask, (int(width * scale), int(height * scale)), interpolation=cv2.INTER_AREA) / 255
     return np.rint(paper + cover * (ink - paper)).astype(np.uint8)

@@ -1,7 +1,7 @@
 """The source with its faces drawn on it: an MP4 with the source's sound, or a PNG for a photo."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
@@ -9,8 +9,10 @@ from typing import Self
 import av
 import cv2
 import numpy as np
+import PIL.Image
 from av.container import OutputContainer
 from av.filter import Graph
+from PIL.PngImagePlugin import putchunk
 
 from facetrail.errors import FacetrailError
 from facetrail.model.scheme import Scheme
@@ -18,14 +20,36 @@ from facetrail.video.decoder import open_local, skip_other_streams
 from facetrail.video.drawing import Painter
 from facetrail.video.encoder import Encoder, planes_of
 from facetrail.video.frame import Frame
+from facetrail.video.inputs import check_file
 from facetrail.video.reader import LONGEST_PAUSE, DamagedVideo, Video
 
 X264 = {"preset": "veryfast", "crf": "21"}
 BACKGROUND_RGB, BACKGROUND_YUV = (40, 40, 40), (50, 128, 128)
+# A file's comment says which it is, since a record need not be beside it.
+SHOWN, HIDDEN = "facetrail overlay", "facetrail overlay without picture"
+PNG_HEADER = 33  # bytes
 
 SAMPLE_RATE = 48_000
 RESTART = 0.2  # seconds; timestamps that fall back further than this have started again, as in joined recordings
 LONGEST_SILENCE = 10.0  # seconds; a longer gap is left empty, since hours of silence take minutes to encode
+
+
+def overlay_suffix(video: Video) -> str:
+    return ".overlay.png" if video.is_photo else ".overlay.mp4"
+
+
+def overlay_kind(path: Path) -> str | None:
+    """SHOWN or HIDDEN. None for any other file, and for an overlay of 0.1.0."""
+    comment = None
+    with suppress(FacetrailError, OSError, PIL.Image.DecompressionBombError):
+        check_file(path)
+        if path.suffix == ".png":
+            with PIL.Image.open(path) as photo:
+                comment = photo.info.get("Comment")
+        else:
+            with open_local(path) as container:
+                comment = container.metadata.get("comment")
+    return comment if comment in (SHOWN, HIDDEN) else None
 
 
 class OverlayWriter:
@@ -34,9 +58,18 @@ class OverlayWriter:
     The overlay of a span starts at the span's start. `path` may have any suffix.
     """
 
-    def __init__(self, path: Path, video: Video, scheme: Scheme, hide_picture: bool = False, threads: int = 0) -> None:
+    def __init__(
+        self,
+        path: Path,
+        video: Video,
+        scheme: Scheme,
+        hide_picture: bool = False,
+        threads: int = 0,
+        names: Mapping[int, str] | None = None,
+    ) -> None:
         self._path, self._video, self._hide_picture, self._threads = Path(path), video, hide_picture, threads
-        self._painter = Painter(scheme)
+        self._painter = Painter(scheme, names)
+        self._comment = HIDDEN if hide_picture else SHOWN
         self._open = ExitStack()
         self._encoder: Encoder | None = None
         self._sound: Sound | None = None
@@ -78,6 +111,7 @@ class OverlayWriter:
         # With the index in front, a browser can play the file before all of it has arrived.
         container = av.open(f"file:{self._path.absolute()}", "w", "mp4", container_options={"movflags": "faststart"})
         self._open.enter_context(container)
+        container.metadata["comment"] = self._comment
         self._encoder = Encoder(container, self._video.size, self._video.rate, X264, self._threads)
         if not self._hide_picture:
             self._sound = Sound(self._video.path, container, self._video.span[0])
@@ -92,7 +126,11 @@ class OverlayWriter:
             rgb = frame.picture.rgb()
         self._painter.draw_rgb(rgb, frame.faces)
         # Three times as fast as Pillow at its quickest.
-        self._path.write_bytes(cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR, rgb))[1].data)
+        png = cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR, rgb))[1].data
+        with self._path.open("wb") as file:
+            file.write(png[:PNG_HEADER])
+            putchunk(file, b"tEXt", b"Comment\0" + self._comment.encode())
+            file.write(png[PNG_HEADER:])
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:

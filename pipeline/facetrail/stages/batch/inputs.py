@@ -87,8 +87,14 @@ def _unreadable(error: OSError) -> Outcome:
 def _overlaid_video(path: Path) -> Path | None:
     """The video that `path` is our overlay of, if it is one."""
     if path.stem.endswith(".overlay"):
+        from facetrail.video.overlay import overlay_kind
+
         with suppress(FacetrailError):  # a damaged record is reported with its own clip
-            if (record := record_beside(path)) and record.source and path.name in record.outputs:
+            if (
+                (record := record_beside(path))
+                and record.source
+                and (path.name in record.outputs or overlay_kind(path))
+            ):
                 return record.source.find(path.parent).resolve()
     return None
 

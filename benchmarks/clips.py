@@ -120,7 +120,7 @@ def report_references(model):
 
 def report_ids(model):
     for path in sorted((DATA / "clips").iterdir()):
-        if path.suffix != ".tsv":
+        if path.suffix not in (".tsv", ".txt"):
             frames = follow(path, model)
             runs = (f"{i}: {' '.join(f'{a}-{b}' for a, b in each)}" for i, each in spans(frames).items())
             print(f"{path.stem} ({len(frames)} frames) |", " | ".join(runs))

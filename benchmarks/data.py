@@ -19,7 +19,7 @@ def faces(name):
 
 
 def clip(prefix):
-    return next((DATA / "clips").glob(f"{prefix}*"))
+    return next(path for path in (DATA / "clips").glob(f"{prefix}*") if path.suffix != ".txt")
 
 
 def afw_split():

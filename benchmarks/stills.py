@@ -1,18 +1,21 @@
 """Accuracy on photos: error, detection, FairFace's groups, and how much confidence knows.
 
-Errors are in percent of the distance between the outer eye corners, over iBUG's 68 points.
+Errors are in percent of the distance between the outer eye corners, over iBUG's 68 points, unless
+a line says otherwise.
 """
 
 import argparse
+import json
 
 import numpy as np
 
 import facetrail
-from benchmarks.data import faces
+from benchmarks.data import DATA, faces
 from facetrail.model.face import box_around
+from facetrail.model.scheme import face87
 from facetrail.video.photo import read_photo
 from facetrail_training.confidence import POINT_TOLERANCE
-from facetrail_training.evaluation.errors import failure_rate, rough_box
+from facetrail_training.evaluation.errors import face_errors, failure_rate, rough_box
 from facetrail_training.evaluation.evaluate import evaluate
 
 BANDS = (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.01)  # of confidence
@@ -45,6 +48,50 @@ def with_a_ninth_covered(model, labels):
         rows.append(found[((truth >= 0) & (truth < size)).all(axis=1)])
     confidence, covered, error = np.concatenate(rows).T
     return confidence, covered.astype(bool), error
+
+
+def size_error(points, truth):
+    """Over the labelled ones of iBUG's points, in percent of their box's size. A profile has no second eye."""
+    return face_errors(points, truth, face87(), np.array(box_around(truth[:68])[2]))
+
+
+def from_boxes(model, pictures):
+    """The fit of each picture's face, from a rough box around its labelled points."""
+    rng = np.random.default_rng(0)
+    return [
+        model.fit(read_photo(each.path, grey=True), box=rough_box(each.faces[0].points[:68], rng)) for each in pictures
+    ]
+
+
+def size_errors(fits, pictures):
+    return np.array([size_error(fit.points, each.faces[0].points) for fit, each in zip(fits, pictures, strict=True)])
+
+
+def yaws_of(name):
+    annotations = json.loads((DATA / "faces" / f"{name}.json").read_bytes())["annotations"]
+    return np.abs([each["attributes"]["yaw"] for each in annotations])
+
+
+def really_covered(fits, pictures, frontal):
+    """The confidences of the visible and of the covered ones among points 17-67 of the `frontal` faces."""
+    confidence = np.array([fit.point_confidence[17:68] for fit in fits])[frontal]
+    labelled = np.array([each.faces[0].labelled[17:68] for each in pictures])[frontal]
+    hidden = np.array([each.faces[0].hidden[17:68] for each in pictures])[frontal]
+    return confidence[labelled & ~hidden], confidence[labelled & hidden]
+
+
+def report_poses(model):
+    profiles, pictures, yaws = faces("cfp-test").pictures, faces("aflw-test").pictures, yaws_of("aflw-test")
+    print(f"\ncfp-test, in percent of the face's size: {size_errors(from_boxes(model, profiles), profiles).mean():.2f}")
+    errors = size_errors(fits := from_boxes(model, pictures), pictures)
+    for low, high in (0, 180), (0, 30), (30, 60), (60, 180):
+        inside = (yaws >= low) & (yaws < high)
+        print(f"aflw-test, {low}-{high} degrees of yaw: {inside.sum()} faces, {errors[inside].mean():.2f}")
+    visible, covered = really_covered(fits, pictures, yaws <= 45)
+    print(
+        f"Visible against really covered points: ROC area {roc_area(visible, covered):.3f}; "
+        f"{np.mean(covered < 0.5):.1%} of the covered are doubted, {np.mean(visible >= 0.5):.1%} of the visible trusted"
+    )
 
 
 def report_errors(model, labels):
@@ -89,3 +136,4 @@ if __name__ == "__main__":
     for report, name in ((report_errors, "300w"), (report_confidence, "300w"), (report_groups, "fairface")):
         print(f"\n{name}-test")
         report(model, faces(f"{name}-test"))
+    report_poses(model)

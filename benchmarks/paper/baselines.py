@@ -143,5 +143,5 @@ def _gabor_filters(window: int) -> tuple[np.ndarray, np.ndarray]:
 
 def canvas_of(region: Region, points: Points, mean: Points, level: Level) -> tuple[Image, Points]:
     """A level's view of a face, and its points there."""
-    to_picture, shape, _ = place_on_canvas(mean, points, level.size, level.width, level.height)
+    to_picture, shape, _ = place_on_canvas(mean, points, level.size, level.width, level.height, level.by_box)
     return region.warp(to_picture, level.width, level.height), shape

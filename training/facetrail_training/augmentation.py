@@ -10,28 +10,36 @@ from facetrail.model.face import Image, Points, box_around
 from facetrail.model.scheme import Scheme
 from facetrail_training.examples import Example, cropped, remap, resized, surroundings
 from facetrail_training.eyes import move_lid, paint_eye
+from facetrail_training.occlusion import cover
 
 # The share of samples that get each treatment.
 TURNED, ONE_SIDED, SHUT, STARING = 0.3, 0.35, 0.14, 0.07
-COVERED, CUT_OFF, SMALL = 0.25, 0.05, 0.2
-BLURRED, STREAKED, SHADED, NOISY = 0.13, 0.07, 0.2, 0.3
+COVERED, CUT_OFF, SMALL = 0.25, 0.06, 0.2
+BLURRED, STREAKED, SHADED, NOISY = 0.12, 0.12, 0.2, 0.3
+DIM, DARK, COMPRESSED = 0.12, 0.06, 0.1
 SMALLEST = 0.3  # of the finest level's size
 NOISE = np.random.default_rng(0).normal(0, 1, (1024, 1024)).astype(np.float32)
 
 
 class Sampler:
-    """`size` is that of the finest level. Without `augment`, samples are only mirrored."""
+    """`size` is that of the finest level. Without `augment`, samples are only mirrored.
+
+    A share `clean` of the samples is neither small, covered, cut off nor degraded.
+    """
 
     def __init__(
         self,
         examples: list[Example],
         weights: NDArray[np.float64],
         scheme: Scheme,
+        mean: Points,
         size: int,
         mirror: bool,
         augment: bool,
+        clean: float = 0.0,
     ) -> None:
         self.examples, self.scheme, self.size, self.augment = examples, scheme, size, augment
+        self.mean, self.clean = mean, clean
         self.mirror = np.array(scheme.mirror if mirror else ())
         self.cumulative = np.cumsum(weights) / np.sum(weights)
 
@@ -43,18 +51,23 @@ class Sampler:
         sample = self.plain(rng)
         if not self.augment:
             return sample
-        side, size = box_around(sample.points)[2], self._any_size(rng)
+        is_clean = self.clean and rng.random() < self.clean
+        side, size = box_around(sample.points)[2], self.size * rng.uniform(1, 1.4) if is_clean else self._any_size(rng)
         sample = self._with_moved_lids(sample, rng)
         stretch = float(np.exp(rng.normal(0, 0.03)))
         sample = _deformed(resized(sample, size / side * stretch, size / side / stretch), size, rng)
+        if is_clean:
+            return sample
         if rng.random() < covered:
-            sample = _covered(sample, self.examples[rng.integers(len(self.examples))].image, size, rng)
+            sample = cover(
+                sample, self.scheme, self.mean, self.examples[rng.integers(len(self.examples))].image, size, rng
+            )
         if rng.random() < CUT_OFF:
             x, y = sample.points.mean(axis=0) + rng.choice((-1, 1), 2) * rng.uniform(0.1, 0.8, 2) * size
             middle_x, middle_y = sample.points.mean(axis=0)
             (left, right), (top, bottom) = ((e, 1e6) if e < m else (0, e) for e, m in ((x, middle_x), (y, middle_y)))
             sample = cropped(sample, left, top, right, bottom)
-        return sample._replace(image=_degraded(sample.image, size, rng))
+        return sample._replace(image=degraded(sample.image, size, rng))
 
     def background(self, image: Image, points: Points, rng: np.random.Generator) -> Example:
         """What lies around `points`, treated as faces are, so that the treatment does not tell the two apart."""
@@ -64,7 +77,7 @@ class Sampler:
         sample = cropped(sample, x - margin, y - margin, x + side + margin, y + side + margin)
         size = self._any_size(rng)
         sample = resized(sample, size / side, size / side) if size < side else sample
-        return sample._replace(image=_degraded(sample.image, min(size, side), rng)) if self.augment else sample
+        return sample._replace(image=degraded(sample.image, min(size, side), rng)) if self.augment else sample
 
     def _any_size(self, rng: np.random.Generator) -> float:
         return self.size * (rng.uniform(SMALLEST, 0.8) if rng.random() < SMALL else rng.uniform(0.8, 1.4))
@@ -83,7 +96,8 @@ class Sampler:
 
     def _mirrored(self, sample: Example) -> Example:
         points = sample.points[self.mirror] * (-1, 1) + (sample.image.shape[1] - 1, 0)
-        return Example(cv2.flip(sample.image, 1), points, sample.labelled[self.mirror], sample.visible[self.mirror])  # type: ignore[arg-type]
+        labelled, visible = sample.labelled[self.mirror], sample.visible[self.mirror]
+        return Example(np.asarray(cv2.flip(sample.image, 1)), points, labelled, visible, sample.quality)
 
 
 def _deformed(sample: Example, size: float, rng: np.random.Generator) -> Example:
@@ -96,46 +110,29 @@ def _deformed(sample: Example, size: float, rng: np.random.Generator) -> Example
     return sample
 
 
-def _covered(sample: Example, other: Image, size: float, rng: np.random.Generator) -> Example:
-    """Paste a rectangle or an ellipse of another picture; enlarged, it is as smooth as a hand."""
-    centre = sample.points[rng.integers(len(sample.points))] + rng.normal(0, 0.1 * size, 2)
-    width, height = (max(int(side), 2) for side in rng.uniform(0.18, 0.55, 2) * size)
-    zoom = rng.choice((0.7, 1, 1.5, 4))
-    source = rng.random(2) * other.shape[::-1]
-    to_other = np.column_stack([np.eye(2) / zoom, source - np.array([width, height]) / 2 / zoom])
-    piece = cv2.warpAffine(
-        other, to_other, (width, height), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderMode=cv2.BORDER_REFLECT
-    )
-    mask = np.full((height, width), rng.random() < 0.5, np.uint8)
-    cv2.ellipse(mask, ((width / 2, height / 2), (width, height), 0), (1,), -1)
-    left, top = (int(corner) for corner in centre - (width / 2, height / 2))
-    image = sample.image.copy()
-    under = image[max(top, 0) : max(top + height, 0), max(left, 0) : max(left + width, 0)]
-    part = np.s_[max(-top, 0) : max(-top, 0) + under.shape[0], max(-left, 0) : max(-left, 0) + under.shape[1]]
-    np.copyto(under, piece[part], where=mask[part] > 0)
-    x, y = (np.clip(np.rint(sample.points) - (left, top), -1, (width, height)).astype(int) + 1).T
-    return sample._replace(image=image, visible=sample.visible & (np.pad(mask, 1)[y, x] == 0))
-
-
-def _degraded(image: Image, size: float, rng: np.random.Generator) -> Image:
-    """Blur, uneven and weak light, and a sensor's noise."""
+def degraded(image: Image, size: float, rng: np.random.Generator) -> Image:
+    """Blur, uneven and weak light, a sensor's noise and a codec's blocks."""
     height, width = image.shape
     if rng.random() < BLURRED:
         sigma_x, sigma_y = rng.uniform(0.003, 0.022, 2) * size
         image = cv2.GaussianBlur(image, (0, 0), sigma_x, sigmaY=sigma_y)  # type: ignore[assignment]
     elif rng.random() < STREAKED:
-        length = 2 * int(rng.uniform(0.01, 0.08) * size) + 1
-        image = cv2.blur(image, (length, 1) if rng.random() < 0.7 else (1, length))  # type: ignore[assignment]
+        length = 2 * int(rng.uniform(0.01, 0.08 if rng.random() < 0.5 else 0.2) * size) + 1
+        image = cv2.blur(image, (length, 1) if rng.random() < 0.5 else (1, length))  # type: ignore[assignment]
     if rng.random() < SHADED:
         light = cv2.resize(rng.integers(50, 256, (5, 5), dtype=np.uint8), (width, height))
         image = cv2.multiply(image, light, scale=1 / 255)  # type: ignore[assignment]
-    gain = rng.uniform(0.15, 0.6) if rng.random() < 0.15 else rng.uniform(0.7, 1.15)
+    chance = rng.random()
+    gain = rng.uniform(*((0.06, 0.25) if chance < DARK else (0.2, 0.6) if chance < DARK + DIM else (0.7, 1.15)))
     tones = 255 * gain * (np.arange(256) / 255) ** np.exp(rng.normal(0, 0.25))
     image = cv2.LUT(image, np.minimum(tones + 0.5, 255).astype(np.uint8))  # type: ignore[assignment]
-    if rng.random() < NOISY and max(height, width) < len(NOISE):
+    if (chance < DARK or rng.random() < NOISY) and max(height, width) < len(NOISE):
         top, left = rng.integers(len(NOISE) - max(height, width), size=2)
         noise = NOISE[top : top + height, left : left + width]
-        image = cv2.addWeighted(image, 1, noise, rng.uniform(0, 6) * gain**0.5, 0, dtype=cv2.CV_8U)  # type: ignore[assignment]
+        image = cv2.addWeighted(image, 1, noise, rng.uniform(0, 6) * gain**0.25, 0, dtype=cv2.CV_8U)  # type: ignore[assignment]
+    if rng.random() < COMPRESSED:
+        jpeg = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(15, 60))))[1]
+        image = cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE)  # type: ignore[assignment]
     return image
 
 

@@ -7,17 +7,20 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from facetrail.align.cascade import START_MODES, Cascade, hidden_units
+from facetrail.align.cascade import START_MODES, Cascade
+from facetrail.align.networks import hidden_units
 from facetrail.align.region import Region
 from facetrail.model.face import Points, box_around
 from facetrail.model.parameters import MLP, Pass
 from facetrail.model.shape import Floats, ShapeModel, align_to, invert, similarity, transform
 from facetrail_training.augmentation import Sampler
-from facetrail_training.mlp import fit_mlp, quantised
+from facetrail_training.examples import Example
+from facetrail_training.mlp import fit_mlp, output_weights, quantised
 from facetrail_training.work import Work
 
 STARTS = 2  # for each sample
 FOLLOWED = 0.4  # the share of starts that are like the previous frame's shape
+VISIBLE_BOX = 0.3  # the share of boxes that are drawn around the visible points alone
 SLIP = 0.5  # pixels added after each pass, since new faces leave larger residuals than those trained on
 EPOCHS = 8
 NEGLIGIBLE = 0.1  # of the usual error: smaller ones pull less, as in Huber's loss
@@ -60,12 +63,14 @@ def start_from_last_frame(shape: ShapeModel, truth: Points, rng: np.random.Gener
 
 
 def start_for(
-    shape: ShapeModel, passes: Sequence[Pass], truth: Points, rng: np.random.Generator
+    shape: ShapeModel, passes: Sequence[Pass], sample: Example, rng: np.random.Generator
 ) -> tuple[Points, Sequence[Pass]]:
     """A start, and the passes that lead from it up to, not including, the last of `passes`."""
+    truth = sample.points
     if passes[-1].in_video and rng.random() < FOLLOWED:
         return start_from_last_frame(shape, truth, rng), [step for step in passes[:-1] if step.in_video]
-    return start_from_box(shape, truth, rng), passes[:-1]
+    boxed = truth[sample.visible] if sample.visible.mean() > 0.3 and rng.random() < VISIBLE_BOX else truth
+    return start_from_box(shape, boxed, rng), passes[:-1]
 
 
 def collect_residuals(
@@ -85,7 +90,7 @@ def collect_residuals(
         region = Region(sample.image, box_around(sample.points))
         labels = np.where(sample.labelled[:, None], sample.points, np.nan)
         for row in range(index * starts, (index + 1) * starts):
-            start, before = start_for(cascade.shape, passes, sample.points, rng)
+            start, before = start_for(cascade.shape, passes, sample, rng)
             seen = cascade.run(region, start, [*before, last], slip)[1][-1]
             features[row] = seen.features
             offsets[row] = (transform(invert(seen.to_picture), labels) - seen.fitted) / level.size
@@ -94,7 +99,7 @@ def collect_residuals(
     return Residuals(features, offsets)
 
 
-def fit_correction(step: str, residuals: Residuals, units: int, work: Work) -> MLP:
+def fit_correction(step: str, residuals: Residuals, units: int, depth: int, work: Work) -> MLP:
     """Minimise the mean distance to the labels, which bad labels and lost fits sway less than its square."""
     unit = float(np.nanmean(np.abs(residuals.offsets)))
     targets = (residuals.offsets / np.float32(unit)).view(np.complex64)[..., 0]
@@ -104,14 +109,13 @@ def fit_correction(step: str, residuals: Residuals, units: int, work: Work) -> M
         misses[np.isnan(misses)] = 0
         return (misses * (1 / np.maximum(np.abs(misses), NEGLIGIBLE))).view(np.float32)
 
-    return fit_mlp(step, residuals.features, gradient, 2 * targets.shape[1], units, EPOCHS, unit, work)
+    return fit_mlp(step, residuals.features, gradient, 2 * targets.shape[1], units, EPOCHS, unit, work, depth)
 
 
 def refit_correction(correction: MLP, residuals: Residuals, prior: float) -> MLP:
     """Ridge regression whose penalty is how much the output would change on the base's own training faces."""
     hidden = np.array([np.append(hidden_units(correction, row), 1) for row in residuals.features], np.float64)
-    layer = correction.output
-    weights = np.column_stack([layer.weights * layer.scales[:, None], layer.biases])
+    weights = output_weights(correction)
     # An unlabelled point asks for no change.
     errors = np.nan_to_num(residuals.offsets.reshape(len(hidden), -1) - hidden @ weights.T)
     # A start that was lost says little about the labels.

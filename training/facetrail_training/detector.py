@@ -1,21 +1,24 @@
 """Training the boosted detector: one classifier for the whole face, taught by its own false alarms."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from facetrail.align.detection import SCALE_STEP, scan
+from facetrail.align.detection import SCALE_STEP, Hits, NetworkProposer, scan, strongest
 from facetrail.align.local import integral_channels, place_features
+from facetrail.align.model import Model
 from facetrail.align.region import Region
-from facetrail.model.face import Box, Image, box_around, overlaps, square
-from facetrail.model.parameters import BINS, CASCADE_STEP, BoostedDetector, Classifiers
-from facetrail.model.shape import similarity
+from facetrail.model.face import Image, box_around, overlaps, square
+from facetrail.model.parameters import BINS, CASCADE_STEP, BoostedDetector, Classifiers, ProposalNetwork
+from facetrail.model.shape import ShapeModel, similarity
 from facetrail.video.photo import read_photo
 from facetrail_training.augmentation import Sampler
 from facetrail_training.boosting import boost, draw_features, feature_bins, with_ranges
+from facetrail_training.examples import Example
 from facetrail_training.labels.labelled import LabelledPicture, Labels
 from facetrail_training.work import Work
 
@@ -30,10 +33,12 @@ MISSED = 0.05  # of the positives, by the last threshold; a face has several win
 DROPPED = 0.022  # of the rest, at the first step of the cascade; each later step drops fewer
 CENTRE = np.array([[CANVAS // 2, CANVAS // 2]])
 LONGEST_SIDE = 640  # pictures are shrunk to this; small false alarms are the common ones anyway
+MINED_ODDS = -3.5  # the proposal network's log-odds from which background is worth learning from
 ROOMY = 0.3  # a picture has background worth scanning if its faces cover less than this share of it
 
 Boxes = NDArray[np.float64]  # (k, 4)
-Background = list[tuple[Image, Box]]  # squares that hold no face, each with its picture
+Background = list[tuple[Image, list[float]]]  # rows of `Hits` that hold no face, each with its picture
+Scan = Callable[[Image, np.random.Generator], Hits]
 
 
 class Scene(NamedTuple):
@@ -60,11 +65,12 @@ def read_scenes(labels: Labels, most: int, work: Work) -> list[Scene]:
 
     pictures = [picture for picture in labels.pictures if picture.exhaustive] or list(labels.pictures)
     pictures = [picture for picture in pictures if roomy(picture)] or pictures
-    chosen = work.rng("scenes").permutation(len(pictures))[:most]
+    areas = np.array([math.prod(picture.size or (1,)) for picture in pictures])
+    chosen = work.rng("scenes").choice(len(pictures), min(most, len(pictures)), replace=False, p=areas / areas.sum())
     return work.map("Reading backgrounds", read, [pictures[index] for index in chosen])
 
 
-def _beside_faces(scene: Scene, squares: Boxes) -> Boxes:
+def _beside_faces(scene: Scene, squares: Hits) -> Hits:
     for face in map(tuple, scene.faces.tolist()):
         squares = squares[overlaps(squares, face) < 0.22]
     for region in map(tuple, scene.ignored.tolist()):  # it may be a crowd, of faces much smaller than itself
@@ -93,21 +99,40 @@ def patch_around(image: Image, x: float, y: float, side: float, angle: float, si
     return Region(image, (x - reach / 2, y - reach / 2, reach, reach)).warp(to_picture, canvas, canvas)
 
 
-def find_background(
-    step: str, scenes: list[Scene], detector: BoostedDetector | None, each: int, work: Work
-) -> Background:
-    """Up to `each` squares from each scene: the detector's false alarms, or any without one."""
+def scan_with(detector: BoostedDetector) -> Scan:
+    return lambda image, rng: scan(detector, image, detector.size * rng.uniform(1.1, 1.5))
+
+
+def scan_with_network(network: ProposalNetwork, shape: ShapeModel) -> Scan:
+    proposer = NetworkProposer(network, shape)
+    return lambda image, rng: strongest(proposer.scan(image, network.size * rng.uniform(1, 2), math.inf, MINED_ODDS))
+
+
+def proposed_share(model: Model, examples: list[Example]) -> float:
+    """The share of the faces that a sparse scan proposes, and not with a score that would stand in their way."""
+
+    def is_proposed(example: Example) -> bool:
+        box = box_around(example.points)
+        found = (each for by in model.proposers for each in by.propose(example.image, 0.7 * box[2], math.inf, False))
+        boxes = np.reshape([box_around(each.start) for each in found if each.odds >= 0], (-1, 4))
+        return bool((overlaps(boxes, box) > 0.5).any())
+
+    return float(np.mean(list(map(is_proposed, examples))))
+
+
+def find_background(step: str, scenes: list[Scene], hits_in: Scan | None, each: int, work: Work) -> Background:
+    """Up to `each` squares from each scene: the false alarms of a scan, or any without one."""
 
     def search(scene: Scene, rng: np.random.Generator) -> Background:
         scene = _varied(scene, rng)
         height, width = scene.image.shape
-        if detector:
-            squares = scan(detector, scene.image, detector.size * rng.uniform(1.1, 1.5))
+        if hits_in:
+            hits = hits_in(scene.image, rng)
         else:
-            sides = min(height, width) * np.exp(rng.uniform(-2.8, -0.5, 2 * each))
-            sides = np.maximum(sides, 8)[:, None]
-            squares = np.hstack([rng.random((2 * each, 2)) * (width, height) - sides / 2, sides, sides])
-        return [(scene.image, tuple(box)) for box in rng.permutation(_beside_faces(scene, squares))[:each, :4].tolist()]
+            sides = np.maximum(min(height, width) * np.exp(rng.uniform(-2.8, -0.5, (2 * each, 1))), 8)
+            corners = rng.random((2 * each, 2)) * (width, height) - sides / 2
+            hits = np.hstack([corners, sides, sides, np.tile([0, 1, 0], (2 * each, 1))])
+        return [(scene.image, hit) for hit in rng.permutation(_beside_faces(scene, hits))[:each].tolist()]
 
     return [found for squares in work.map(step, search, scenes) for found in squares]
 
@@ -147,7 +172,7 @@ def train_detector(sampler: Sampler, scenes: list[Scene], channels: int, count: 
 
     def measure_background(step: str, found: Background) -> list[NDArray[np.uint8]]:
         def job(index: int, _: np.random.Generator) -> NDArray[np.uint8]:
-            image, (x, y, side, _side) = found[index]
+            image, (x, y, side, *_rest) = found[index]
             return measure(patch_around(image, x + side / 2, y + side / 2, side, 0, SIZE, CANVAS))
 
         return work.repeat(step, job, len(found))
@@ -159,11 +184,19 @@ def train_detector(sampler: Sampler, scenes: list[Scene], channels: int, count: 
         step = f"Detector, round {round_} of {len(ROUNDS)}"
         # A weak detector has false alarms everywhere, so the early rounds need few scenes.
         some = scenes[: max(len(scenes) * length // ROUNDS[-2], 200)]
-        found = find_background(f"{step}: search", some, detector, math.ceil(NEW_NEGATIVES * count / len(some)), work)
+        found = find_background(
+            f"{step}: search",
+            some,
+            detector and scan_with(detector),
+            math.ceil(NEW_NEGATIVES * count / len(some)),
+            work,
+        )
         negatives = np.vstack([negatives, *measure_background(f"{step}: features", found)])[-KEPT_NEGATIVES * count :]
         votes = [running_votes(bins, chosen, tables)[:, -1:].sum(axis=1) for bins in (positives, negatives)]
         more_chosen, more_tables = boost(positives, negatives, length - len(chosen), TRIAL, work.rng(step), votes)
         chosen, tables = np.append(chosen, more_chosen), np.vstack([tables, more_tables])
+        # A few faces are told from the background so surely that the votes would not fit 16 bits.
+        tables = (tables * min(1, (2**15 - 1) / np.abs(tables).max(axis=1).sum(dtype=float).clip(1))).astype(np.int8)
         running = running_votes(positives, chosen, tables)
         classifier = Classifiers(pool[None, chosen], tables[None], channels, REACH)
         detector = BoostedDetector(SIZE, classifier, cascade_thresholds(running))

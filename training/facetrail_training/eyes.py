@@ -65,7 +65,7 @@ def move_lid(example: Example, upper: Indices, lower: Indices, amount: float) ->
     moving = covered.copy()
     moving[list(upper)] = True
     points = eye.in_picture(eye.points + moving * 1j * (travel - below))
-    return Example(image, points, example.labelled, example.visible & ~covered)
+    return example._replace(image=image, points=points, visible=example.visible & ~covered)
 
 
 def paint_eye(example: Example, upper: Indices, lower: Indices, gaze: complex) -> Example:

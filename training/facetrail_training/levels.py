@@ -27,6 +27,7 @@ POSE_ERROR = 1.5  # pixels: how far off a shape still is when it reaches a level
 def canvas_size(shape: ShapeModel, sampler: Sampler, plan: LevelPlan) -> tuple[int, int]:
     """Room for nearly every shape; a point beyond that is searched for from the canvas's edge."""
     extents = np.ptp(upright(np.array([example.points for example in sampler.examples]), shape.mean), axis=1)
+    extents /= extents.mean(axis=1, keepdims=True)
     width, height = np.percentile(extents, 99, axis=0) * plan.size + plan.window + 2 * plan.reach
     return max(round(width / CANVAS_STEP + 0.2), 3) * CANVAS_STEP, max(math.ceil(height), 3 * CANVAS_STEP)
 
@@ -61,7 +62,7 @@ def train_level(
     def render(_: int, rng: np.random.Generator) -> tuple[Image, NDArray[np.int64], NDArray[np.bool_]]:
         sample = sampler.draw(rng, covered=0)
         start = perturbed(sample.points, POSE_ERROR / plan.size, rng)
-        to_picture = place_on_canvas(shape.mean, start, plan.size, *padded)[0]
+        to_picture = place_on_canvas(shape.mean, start, plan.size, padded[0], padded[1], True)[0]
         canvas = Region(sample.image, box_around(sample.points)).warp(to_picture, *padded)
         positions = sample_positions(transform(invert(to_picture), sample.points[points]), plan, rng)
         on_canvas = ((positions[:, 0] >= first) & (positions[:, 0] <= last)).all(axis=1)
@@ -120,4 +121,5 @@ def train_level(
         plan.cells,
         cell,
         plan.quadrant,
+        by_box=True,
     )

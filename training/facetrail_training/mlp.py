@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from facetrail.align.cascade import OUTLIER
+from facetrail.align.networks import OUTLIER
 from facetrail.jit import long_kernel
 from facetrail.model.parameters import MLP, Linear
 from facetrail.model.shape import Floats
@@ -35,6 +35,11 @@ def quantised(weights: NDArray[np.floating], biases: NDArray[np.floating]) -> Li
     return Linear(whole, scales.astype(np.float32), biases.astype(np.float32))
 
 
+def output_weights(mlp: MLP) -> NDArray[np.float64]:
+    """(outputs, hidden units + 1), with the biases last."""
+    return np.column_stack([mlp.output.weights * mlp.output.scales[:, None], mlp.output.biases]).astype(np.float64)
+
+
 def fit_mlp(
     step: str,
     features: Floats,
@@ -44,8 +49,12 @@ def fit_mlp(
     epochs: int,
     unit: float,
     work: Work,
+    depth: int = 0,
 ) -> MLP:
-    """`features`, (samples, inputs), is standardised in place. The result's outputs are `unit` times those trained."""
+    """`features`, (samples, inputs), is standardised in place. The result's outputs are `unit` times those trained.
+
+    `depth` is the number of residual layers.
+    """
     rng, (samples, inputs) = work.rng(step), features.shape
     some = features[:: max(samples // 5000, 1)]
     centre, gain = some.mean(axis=0), np.reciprocal(np.maximum(some.std(axis=0), 1e-3))
@@ -57,9 +66,19 @@ def fit_mlp(
     first = rng.normal(0, 0.3 / inputs**0.5, (inputs, hidden_units)).astype(np.float32)
     second = rng.normal(0, 0.3 / hidden_units**0.5, (hidden_units, outputs)).astype(np.float32)
     first_bias, second_bias = np.zeros(hidden_units, np.float32), np.zeros(outputs, np.float32)
-    parameters = [array.reshape(-1) for array in (first, second, first_bias, second_bias)]
+    middle = rng.normal(0, 0.5 / hidden_units**0.5, (depth, hidden_units, hidden_units)).astype(np.float32)
+    middle_bias = np.zeros((depth, hidden_units), np.float32)
+    weights, biases = [first, second, *middle], [first_bias, second_bias, *middle_bias]
+    parameters = [array.reshape(-1) for array in weights + biases]
+    decays = [DECAY] * len(weights) + [0.0] * len(biases)
     moments = [(np.zeros_like(array), np.zeros_like(array)) for array in parameters]
     floor = np.where(np.arange(hidden_units) < relu_units, 0, -np.inf).astype(np.float32)
+
+    def layers_of(x: Floats) -> list[Floats]:
+        layers = [np.maximum(x @ first + first_bias, floor)]
+        for matrix, bias in zip(middle, middle_bias, strict=True):
+            layers.append(layers[-1] + np.maximum(layers[-1] @ matrix + bias, 0))
+        return layers
 
     masks = ((rng.random((3 * BATCH, inputs)) >= DROPOUT) / (1 - DROPOUT)).astype(np.float32)
     batches = [
@@ -68,18 +87,23 @@ def fit_mlp(
     for done, rows in enumerate(batches):
         first_mask = rng.integers(BATCH)
         x = features[rows] * masks[first_mask : first_mask + len(rows)]
-        hidden = np.maximum(x @ first + first_bias, floor)
-        outer = gradient(hidden @ second + second_bias, rows)
-        inner = (outer @ second.T) * (hidden > floor)
+        layers = layers_of(x)
+        outer = gradient(layers[-1] @ second + second_bias, rows)
+        inner, within = outer @ second.T, []
+        for index in reversed(range(depth)):
+            within.insert(0, inner * (layers[index + 1] > layers[index]))
+            inner += within[0] @ middle[index].T
+        inner *= layers[0] > floor
+        deltas = [inner, outer, *within]
+        slopes = [given.T @ delta for given, delta in zip([x, layers[-1], *layers[:-1]], deltas, strict=True)]
+        slopes += [delta.sum(axis=0) for delta in deltas]
         rate = RATE * min((done + 1) / 50, 1) * (1 - done / len(batches))
-        slopes = (x.T @ inner, hidden.T @ outer, inner.sum(axis=0), outer.sum(axis=0))
-        for array, slope, (mean, square), decay in zip(
-            parameters, slopes, moments, (DECAY, DECAY, 0.0, 0.0), strict=True
-        ):
+        for array, slope, (mean, square), decay in zip(parameters, slopes, moments, decays, strict=True):
             adam_step(array, slope.reshape(-1), mean, square, rate, decay)
         if done % 20 == 0 or done + 1 == len(batches):
             work.progress(step, done + 1, len(batches))
-    hidden = np.column_stack([np.maximum(some @ first + first_bias, floor), np.ones(len(some))])
+    hidden = np.column_stack([layers_of(some)[-1], np.ones(len(some))])
     root = np.linalg.cholesky(hidden.T @ hidden / len(some) + 1e-4 * np.eye(hidden_units + 1), upper=True)
     hidden_layer, output = quantised(first.T, first_bias), quantised(unit * second.T, unit * second_bias)
-    return MLP(centre, gain, hidden_layer, relu_units, output, np.ascontiguousarray(root, np.float16))
+    residual = tuple(quantised(matrix.T, bias) for matrix, bias in zip(middle, middle_bias, strict=True))
+    return MLP(centre, gain, hidden_layer, relu_units, output, np.ascontiguousarray(root, np.float16), residual)

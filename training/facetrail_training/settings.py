@@ -34,9 +34,12 @@ class LevelPlan:
     reach: int
     positive: float  # positions this near a landmark are positive examples
     negative: int  # negatives come from within this distance
-    passes: int  # of which the last is also made when following a face
+    passes: int  # if `in_video`, the last is also made when following a face
     cells: int = 0
     quadrant: int = 0
+    depth: int = 0  # residual layers in each correction
+    in_video: bool = True
+    clean: float = 0.0  # the share of samples that are neither small, covered, cut off nor degraded
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,38 @@ PLANS = {
         refined=False,
     ),
 }
+
+# Thousands of faces in all poses can teach deeper corrections, and a fourth level, for which only photos have time.
+LARGE_PLAN = Plan(
+    (
+        LevelPlan(30, 8, 12, 64, reach=12, positive=1.0, negative=6, passes=2, cells=12, depth=2),
+        LevelPlan(
+            56, 8, 30, 64, reach=12, positive=1.2, negative=6, passes=1, cells=12, quadrant=5, depth=2, clean=0.1
+        ),
+        LevelPlan(100, 8, 50, 56, reach=10, positive=1.4, negative=6, passes=1, quadrant=7, depth=1, clean=0.25),
+        LevelPlan(
+            116,
+            8,
+            60,
+            112,
+            reach=14,
+            positive=1.4,
+            negative=6,
+            passes=2,
+            quadrant=9,
+            depth=1,
+            in_video=False,
+            clean=0.5,
+        ),
+    ),
+    channels=5,
+    refined=True,
+)
+MANY_FACES = 5000
+
+
+def plan_for(method: str, faces: int) -> Plan:
+    return LARGE_PLAN if method == "default" and faces >= MANY_FACES else PLANS[method]
 
 
 @dataclass(frozen=True)

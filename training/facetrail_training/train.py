@@ -10,6 +10,7 @@ import numpy as np
 from facetrail.align.cascade import Cascade
 from facetrail.align.model import Model
 from facetrail.errors import FacetrailError
+from facetrail.model.face import Points
 from facetrail.model.parameters import (
     BoostedDetector,
     ConfidenceHead,
@@ -18,29 +19,52 @@ from facetrail.model.parameters import (
     Level,
     Parameters,
     Pass,
+    ProposalNetwork,
 )
 from facetrail.model.shape import ShapeModel
 from facetrail_training.augmentation import Sampler
-from facetrail_training.confidence import train_confidence
+from facetrail_training.confidence import Outcomes, adapt_confidence, collect_outcomes, train_confidence
 from facetrail_training.corrections import collect_residuals, error_covariance, fit_correction, refit_correction
-from facetrail_training.detector import Scene, find_background, read_scenes, train_detector
-from facetrail_training.examples import cut_examples, example_weights, fills_pictures
+from facetrail_training.detector import (
+    Background,
+    Scene,
+    find_background,
+    proposed_share,
+    read_scenes,
+    scan_with,
+    scan_with_network,
+    train_detector,
+)
+from facetrail_training.examples import Example, boxed_examples, cut_examples, cut_out, example_weights, fills_pictures
 from facetrail_training.labels.labelled import Labels
 from facetrail_training.levels import train_level
-from facetrail_training.settings import PLANS, Settings, amounts_for
+from facetrail_training.settings import Settings, amounts_for, plan_for
 from facetrail_training.shape import fill_unlabelled, learn_shape, procrustes_mean
 from facetrail_training.work import Progress, Work
 
 BASE_FACES = 40  # in adapting, what the base model knows counts as much as this many new faces
 MOST_SHARE = 1.0  # but never less than the new faces together, which may all show one person
+PROPOSED = 0.95  # the share of the new faces that a base must propose, to need no further detector
+MARKED = 3.0  # for the confidence, sets that mark covered points are drawn this many times as often
 
 
 class Training:
     """What the steps share: the labels, cut into examples, and the settings."""
 
-    def __init__(self, labels: Labels, settings: Settings, base: Model | None, work: Work) -> None:
-        self.labels, self.settings, self.work, self.plan = labels, settings, work, PLANS[settings.method]
-        self.scheme, self.size = (base or labels).scheme, self.plan.levels[-1].size
+    def __init__(
+        self, labels: Labels, settings: Settings, base: Model | None, work: Work, adapting: bool = False
+    ) -> None:
+        self.labels, self.settings, self.work, self.plan = (
+            labels,
+            settings,
+            work,
+            plan_for(settings.method, len(labels.faces)),
+        )
+        self.scheme, self.size = (
+            (base or labels).scheme,
+            [level.size for level in self.plan.levels if level.in_video][-1],
+        )
+        self.adapting = adapting
         self.mirror = settings.mirror and bool(self.scheme.mirror)
         if base:
             covariance = base.shape.modes.T * base.shape.deviations**2 @ base.shape.modes
@@ -54,11 +78,48 @@ class Training:
     def scenes(self) -> list[Scene]:
         return read_scenes(self.labels, self.amounts.scenes, self.work)
 
-    def sampler(self, model: Parameters, weighted: bool = True) -> Sampler:
-        weights = np.ones(len(self.shapes))
-        if weighted and self.plan.refined:
-            weights = example_weights(self.labels, self.shapes, model.one(ShapeModel).mean)
-        return Sampler(self.examples, weights, self.scheme, self.size, self.mirror, augment=self.plan.refined)
+    def sampler(self, model: Parameters, level: int = 0, marked: float = 1.0, size: int | None = None) -> Sampler:
+        """For this `level`. Sets that mark covered points count `marked` times. A smaller `size` is quicker."""
+        mean, weights = model.one(ShapeModel).mean, np.ones(len(self.shapes))
+        if self.plan.refined and not self.adapting:
+            weights = example_weights(self.labels, self.shapes, mean, min(level / 2, 1))
+            weights *= [marked if example.quality.marks_covered else 1 for example in self.examples]
+        return self.sampler_of(self.examples, mean, weights, size, self.plan.levels[level].clean)
+
+    def sampler_of(
+        self,
+        examples: list[Example],
+        mean: Points,
+        weights: np.ndarray | None = None,
+        size: int | None = None,
+        clean: float = 0.0,
+    ) -> Sampler:
+        examples = [cut_out(example, size) for example in examples] if size else examples
+        weights = np.ones(len(examples)) if weights is None else weights
+        return Sampler(examples, weights, self.scheme, mean, size or self.size, self.mirror, self.plan.refined, clean)
+
+    def boxed(self, model: Parameters) -> list[Example]:
+        return boxed_examples(self.labels, model.one(ShapeModel).mean, self.size, self.work)
+
+    def false_alarms(self, model: Parameters, scenes: list[Scene], each: int) -> Background:
+        scans = [scan_with(detector) for detector in model.all(BoostedDetector)]
+        scans += [scan_with_network(network, model.one(ShapeModel)) for network in model.all(ProposalNetwork)]
+        return [found for scan in scans for found in find_background("False alarms", scenes, scan, each, self.work)]
+
+    def outcomes(self, model: Parameters, count: int) -> Outcomes:
+        background = find_background("Background", self.scenes, None, 2, self.work)
+        background += self.false_alarms(model, self.scenes, 8)
+        boxed = self.sampler_of(examples, model.one(ShapeModel).mean) if (examples := self.boxed(model)) else None
+        return collect_outcomes(Cascade(model), self.sampler(model, marked=MARKED), boxed, background, count, self.work)
+
+    @property
+    def adapting_samples(self) -> int:
+        return max(int(self.settings.effort * min(1000 + 20 * len(self.shapes), 10_000)), 50)
+
+    @property
+    def prior(self) -> float:
+        """In adapting, what the base model knows, against the new faces together."""
+        return max(BASE_FACES / len(self.shapes), MOST_SHARE)
 
 
 type Step = Callable[[Parameters, Training], Parameters]
@@ -81,44 +142,36 @@ def detector_step(model: Parameters, training: Training) -> Parameters:
 
 
 def levels_step(model: Parameters, training: Training) -> Parameters:
-    shape, sampler, plan, count = (
-        model.one(ShapeModel),
-        training.sampler(model),
-        training.plan,
-        training.amounts.level_samples,
-    )
+    shape, plan, count = model.one(ShapeModel), training.plan, training.amounts.level_samples
     searched = (*training.scheme.hints.levels, range(len(training.scheme)))
-    levels = (
-        train_level(f"Level {number}", shape, sampler, np.array(points), level, plan, count, training.work)
-        for number, (level, points) in enumerate(zip(plan.levels, searched, strict=True), 1)
-    )
+    levels = []
+    for index, level in enumerate(plan.levels):
+        sampler, points = training.sampler(model, index), np.array(searched[min(index, 2)])
+        levels.append(train_level(f"Level {index + 1}", shape, sampler, points, level, plan, count, training.work))
     return model.with_all(Level, *levels)
 
 
 def corrections_step(model: Parameters, training: Training) -> Parameters:
-    cascade, sampler, amounts, work = Cascade(model), training.sampler(model), training.amounts, training.work
+    cascade, amounts, work = Cascade(model), training.amounts, training.work
     passes = [
-        Pass(index, in_video=left == 1)
-        for index, level in enumerate(training.plan.levels)
+        Pass(index, in_video=level.in_video and left == 1)
+        for index, level in enumerate(training.plan.levels[: len(cascade.searches)])
         for left in range(level.passes, 0, -1)
     ]
     for index, step in enumerate(passes if training.plan.refined else ()):
-        name = f"Pass {index + 1} of {len(passes)}"
+        name, sampler = f"Pass {index + 1} of {len(passes)}", training.sampler(model, step.level)
         residuals = collect_residuals(
             f"{name}: samples", cascade, passes[: index + 1], sampler, amounts.pass_samples, work
         )
-        correction = fit_correction(f"{name}: correction", residuals, amounts.hidden_units, work)
+        depth = training.plan.levels[step.level].depth
+        correction = fit_correction(f"{name}: correction", residuals, amounts.hidden_units, depth, work)
         passes[index] = copy.replace(step, correction=correction)
         del residuals  # before the next pass's take as much memory again
     return model.with_all(Pass, *passes)
 
 
 def confidence_step(model: Parameters, training: Training) -> Parameters:
-    work, count = training.work, training.amounts.confidence_samples
-    background = find_background("Background", training.scenes, None, 2, work)
-    for detector in model.all(BoostedDetector):
-        background += find_background("False alarms", training.scenes, detector, 8, work)
-    rejector, head = train_confidence(Cascade(model), training.sampler(model), background, count, work)
+    rejector, head = train_confidence(training.outcomes(model, training.amounts.confidence_samples), training.work)
     return model.with_all(EarlyRejector, rejector).with_all(ConfidenceHead, head)
 
 
@@ -129,21 +182,40 @@ def covariance_step(model: Parameters, training: Training) -> Parameters:
 
 def adapt_corrections_step(model: Parameters, training: Training) -> Parameters:
     """Refit the output of each correction with the base's as the prior, since the base's data is not at hand."""
-    cascade, sampler, passes = Cascade(model), training.sampler(model, weighted=False), model.all(Pass)
-    faces = len(training.shapes)
-    count = max(int(training.settings.effort * min(1000 + 20 * faces, 10_000)), 50)
+    cascade, sampler, passes = Cascade(model), training.sampler(model), model.all(Pass)
     for index, step in enumerate(passes):
         if step.correction is None:
             raise FacetrailError("the base model was trained with the paper's method, and has no corrections to adapt")
-        name = f"Pass {index + 1} of {len(passes)}"
-        residuals = collect_residuals(name, cascade, passes[: index + 1], sampler, count, training.work)
-        correction = refit_correction(step.correction, residuals, max(BASE_FACES / faces, MOST_SHARE))
+        name, sampler = f"Pass {index + 1} of {len(passes)}", training.sampler(model, step.level)
+        residuals = collect_residuals(
+            name, cascade, passes[: index + 1], sampler, training.adapting_samples, training.work
+        )
+        correction = refit_correction(step.correction, residuals, training.prior)
         passes[index] = copy.replace(step, correction=correction)
     return model.with_all(Pass, *passes)
 
 
+def adapt_detector_step(model: Parameters, training: Training) -> Parameters:
+    """Add a boosted detector of the new faces, unless the base proposes them already: each proposer costs a scan."""
+    base = Model(model)
+    if (
+        not base.has_detector
+        or proposed_share(base, training.examples[:: len(training.examples) // 200 + 1]) >= PROPOSED
+    ):
+        return model
+    count = training.amounts.detector_samples
+    detector = train_detector(training.sampler(model), training.scenes, training.plan.channels, count, training.work)
+    return model.with_all(BoostedDetector, *model.all(BoostedDetector), detector)
+
+
+def adapt_confidence_step(model: Parameters, training: Training) -> Parameters:
+    outcomes = training.outcomes(model, 2 * training.adapting_samples)
+    rejector, head = adapt_confidence(Cascade(model), outcomes, training.prior)
+    return model.with_all(EarlyRejector, rejector).with_all(ConfidenceHead, head)
+
+
 STEPS = (shape_step, detector_step, levels_step, corrections_step, confidence_step, covariance_step)
-ADAPTING_STEPS = (adapt_corrections_step,)
+ADAPTING_STEPS = (adapt_corrections_step, adapt_detector_step, adapt_confidence_step)
 
 
 def train(
@@ -163,14 +235,12 @@ def train(
         raise FacetrailError("with a base model, the method and the detector cannot be chosen: they are the base's")
     if base and labels.scheme.points != base.scheme.points:
         raise FacetrailError(f"the labels' points ({labels.scheme.name}) are not the base model's ({base.scheme.name})")
-    training = Training(labels, settings, base, Work(settings.seed, progress or (lambda step, done, total: None)))
+    training = Training(
+        labels, settings, base, Work(settings.seed, progress or (lambda *_: None)), bool(base) and not steps
+    )
     model = base.parameters if base else Parameters(labels.scheme, mirrored=training.mirror and training.plan.refined)
     for step in steps or (ADAPTING_STEPS if base else STEPS):
         model = step(model, training)
     record = asdict(settings) | {"faces": len(training.shapes), "mirror": training.mirror}
-    record |= (
-        {"base": base.digest, "base_settings": base.settings}
-        if base
-        else {"detector": bool(model.all(BoostedDetector))}
-    )
+    record |= {"base": base.digest, "base_settings": base.settings} if base else {"detector": Model(model).has_detector}
     return Model(copy.replace(model, settings=record))

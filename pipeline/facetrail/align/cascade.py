@@ -11,11 +11,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from facetrail.align.local import BoostedLocalModel, LocalModel, best_positions, soft_peaks, window_corners
+from facetrail.align.local import NOISE, BoostedLocalModel, LocalModel, best_positions, soft_peaks, window_corners
+from facetrail.align.networks import Network, predict
 from facetrail.align.region import Region
-from facetrail.jit import kernel, long_kernel
+from facetrail.jit import kernel
 from facetrail.model.face import Face, Image, Points, box_around
-from facetrail.model.parameters import MLP, POINT_FEATURES, ConfidenceHead, ErrorCovariance, Level, Parameters, Pass
+from facetrail.model.parameters import (
+    MLP,
+    POINT_FEATURES,
+    ConfidenceHead,
+    ConfidenceNetwork,
+    ErrorCovariance,
+    Level,
+    Parameters,
+    Pass,
+)
 from facetrail.model.shape import (
     SPREAD_X,
     SPREAD_Y,
@@ -42,10 +52,6 @@ from facetrail.model.shape import (
 # Fed its own output frame after frame, a learned correction drifts; a start made of a few modes cannot.
 START_MODES = 10
 TINY = 1e-12  # keeps a confidence of 0 or 1 from dividing by zero
-OUTLIER = 5.0  # standard deviations: features unlike any in training must not throw the shape far
-STEPS = 64  # to a standard deviation, when features are rounded
-
-Weights = NDArray[np.int8]
 
 
 class Observation(NamedTuple):
@@ -64,6 +70,7 @@ class Cascade:
             LevelSearch(self.shape, level, local_models[index] if local_models else None)
             for index, level in enumerate(parameters.all(Level))
         ]
+        self.visibility = next(map(Visibility, parameters.all(ConfidenceNetwork)), None)
 
     @cached_property
     def _head(self) -> MLP:
@@ -112,7 +119,7 @@ class Cascade:
         return copy.replace(face, points=points, point_confidence=face.point_confidence[pairs])
 
     def _face(self, image: Image, start: Points, passes: Sequence[Pass], pins: Points | None = None) -> Face:
-        region = Region(image, box_around(start), self.searches[-1].level.size)
+        region = Region(image, box_around(start), self.searches[passes[-1].level].level.size)
         if pins is None:
             points, seen = self.run(region, start, passes)
         else:
@@ -120,6 +127,8 @@ class Cascade:
             points, seen = self.run(region, start, passes, lambda s, p: self._pinned(p, pins) if s is passes[0] else p)
             points = self._pinned(points, pins)
         odds = predict(self._head, video_features(passes, seen))
+        if self.visibility:
+            odds += self.visibility.share * (self.visibility.odds(region, self.shape.mean, points) - odds)
         probabilities = _probabilities(odds, points, image.shape[1], image.shape[0])
         if pins is not None:
             probabilities[1:][~np.isnan(pins[:, 0])] = 1
@@ -155,6 +164,55 @@ def mean_of(first: Face, second: Face) -> Face:
     )
 
 
+class Visibility:
+    """Runs a `ConfidenceNetwork`."""
+
+    def __init__(self, component: ConfidenceNetwork) -> None:
+        self.size, self.canvas, self.share = component.size, component.canvas, component.share
+        self.network = Network(component.layers)
+
+    def odds(self, region: Region, mean: Points, points: Points) -> Floats:
+        """The log-odds of a face, then that each point is visible."""
+        to_picture, placed, _ = place_on_canvas(mean, points, self.size, self.canvas, self.canvas, False)
+        maps = self.network(standardised(region.warp(to_picture, self.canvas, self.canvas), self.network.padding))
+        return _read_maps(maps, placed, self.network.first, self.network.stride)
+
+
+@kernel
+def standardised(canvas: Image, border: int) -> Floats:
+    """(height, width, 1), by the mean and the deviation of the canvas's middle, and with a border of zeros."""
+    height, width = canvas.shape
+    total = squares = count = 0
+    for y in range(height // 5, height - height // 5):
+        for x in range(width // 5, width - width // 5):
+            level = np.int64(canvas[np.uint64(y), np.uint64(x)])
+            total, squares, count = total + level, squares + level * level, count + 1
+    mean = np.float32(total / count)
+    gain = np.float32(1 / (np.sqrt(max(squares / count - (total / count) ** 2, 0.0)) + NOISE))
+    result = np.zeros((height + 2 * border, width + 2 * border), np.float32)
+    for y in range(height):
+        for x in range(width):
+            result[np.uint64(y + border), np.uint64(x + border)] = (np.float32(canvas[y, x]) - mean) * gain
+    return result.reshape(height + 2 * border, width + 2 * border, 1)
+
+
+@kernel
+def _read_maps(maps: Floats, points: Points, first: float, stride: int) -> Floats:
+    """The first map's mean, then each further map at its point, interpolated."""
+    rows, columns = maps.shape[:2]
+    odds = np.zeros(1 + len(points), np.float32)
+    for row in range(rows):
+        for column in range(columns):
+            odds[0] += maps[row, column, 0] / (rows * columns)
+    for i in range(len(points) if rows and columns else 0):
+        x, y = (points[i, 0] - first) / stride, (points[i, 1] - first) / stride
+        x, y = min(x, columns - 1.0) if x > 0 else 0.0, min(y, rows - 1.0) if y > 0 else 0.0  # NaN too is in bounds
+        for row in range(int(y), min(int(y) + 2, rows)):
+            for column in range(int(x), min(int(x) + 2, columns)):
+                odds[1 + i] += (1 - abs(y - row)) * (1 - abs(x - column)) * maps[row, column, 1 + i]
+    return odds
+
+
 class LevelSearch:
     def __init__(self, shape: ShapeModel, level: Level, local_model: LocalModel | None = None) -> None:
         self.mean, self.level = shape.mean, level
@@ -165,7 +223,9 @@ class LevelSearch:
     def observe(self, region: Region, points: Points) -> Observation:
         """Search around `points`, and fit the shape model to what is found."""
         level = self.level
-        to_picture, start, mean = place_on_canvas(self.mean, points, level.size, level.width, level.height)
+        to_picture, start, mean = place_on_canvas(
+            self.mean, points, level.size, level.width, level.height, level.by_box
+        )
         canvas = region.warp(to_picture, level.width, level.height)
         corners = window_corners(start, level.points, level.window, level.classifiers.reach, level.width, level.height)
         responses, context = self.local_model.respond(canvas, corners, start)
@@ -181,7 +241,9 @@ class LevelSearch:
 
 
 @kernel
-def place_on_canvas(mean: Points, points: Points, size: int, width: int, height: int) -> tuple[Matrix, Points, Points]:
+def place_on_canvas(
+    mean: Points, points: Points, size: int, width: int, height: int, by_box: bool
+) -> tuple[Matrix, Points, Points]:
     """Stand `points` upright, `size` pixels large, in the middle of a canvas.
 
     Returns the transform from the canvas to the picture, and the points and the mean shape on the canvas.
@@ -189,8 +251,9 @@ def place_on_canvas(mean: Points, points: Points, size: int, width: int, height:
     to_mean = invert(align_to(mean, points))
     upright = transform(to_mean, points)
     left, top, side, _ = box_around(upright)
-    x, y = (width - 1 - size * (2 * left + side)) / 2, (height - 1 - size * (2 * top + side)) / 2
-    to_canvas = similarity(float(size), 0.0, x, y)
+    scale = size / side if by_box else float(size)
+    x, y = (width - 1 - scale * (2 * left + side)) / 2, (height - 1 - scale * (2 * top + side)) / 2
+    to_canvas = similarity(scale, 0.0, x, y)
     on_canvas = transform(to_canvas, upright)
     return align_to(on_canvas, points), on_canvas, transform(to_canvas, mean)
 
@@ -226,45 +289,6 @@ def gather_features(
     for i in range(len(context)):
         features[at + len(parameters) + i] = context[i]
     return features
-
-
-@long_kernel
-def _hidden(
-    features: Floats, centre: Floats, gain: Floats, weights: Weights, scales: Floats, biases: Floats, relu_units: int
-) -> Floats:
-    """In whole numbers, which the processor multiplies several times faster."""
-    inputs, outputs = np.empty(len(features), np.int16), np.empty(len(weights), np.float32)
-    for i in range(len(features)):
-        standard = min(max((features[i] - centre[i]) * gain[i], np.float32(-OUTLIER)), np.float32(OUTLIER))
-        inputs[i] = np.int32(np.rint(standard * np.float32(STEPS)))
-    for j in range(len(weights)):
-        whole = np.int32(0)
-        for i in range(len(inputs)):
-            whole = np.int32(whole + np.int32(weights[j, i]) * np.int32(inputs[i]))
-        total = whole * scales[j] / STEPS + biases[j]
-        outputs[j] = max(total, 0) if j < relu_units else total
-    return outputs
-
-
-@kernel
-def _output(inputs: Floats, weights: Weights, scales: Floats, biases: Floats) -> Floats:
-    outputs = np.empty(len(weights), np.float32)
-    for j in range(len(weights)):
-        total = np.float32(0)
-        for i in range(len(inputs)):
-            total += np.float32(weights[j, i]) * inputs[i]
-        outputs[j] = total * scales[j] + biases[j]
-    return outputs
-
-
-def hidden_units(mlp: MLP, features: Floats) -> Floats:
-    layer = mlp.hidden
-    return _hidden(features, mlp.centre, mlp.gain, layer.weights, layer.scales, layer.biases, mlp.relu_units)
-
-
-def predict(mlp: MLP, features: Floats) -> Floats:
-    layer = mlp.output
-    return _output(hidden_units(mlp, features), layer.weights, layer.scales, layer.biases)
 
 
 @kernel

@@ -1,7 +1,7 @@
-"""Proposing faces with the boosted detector: its soft cascade, slid over a pyramid of the picture."""
+"""Proposing faces: a boosted soft cascade or a small network, slid over a pyramid of the picture."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import cv2
@@ -9,15 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facetrail.align.finding import Proposal
-from facetrail.align.local import Integrals, Placed, integral_channels, place_features
+from facetrail.align.local import Integrals, Placed, integral_channels, local_contrast, place_features
+from facetrail.align.networks import Network
 from facetrail.align.region import halve, octave_of
 from facetrail.align.vector import vote_adder
 from facetrail.jit import long_kernel
-from facetrail.model.face import Image, overlaps
-from facetrail.model.parameters import CASCADE_STEP, BoostedDetector
+from facetrail.model.face import Image, Points, overlaps
+from facetrail.model.parameters import CANVAS_STEP, CASCADE_STEP, BoostedDetector, ProposalNetwork
 from facetrail.model.shape import ShapeModel, similarity, transform
 
-Hits = NDArray[np.float64]  # (k, 5): a box and its votes
+Hits = NDArray[np.float64]  # (k, 7): a square box, its score, and the cosine and sine of its roll
 
 SCALE_STEP = 2 ** (1 / 3)
 RUN = 32  # windows along a row that are classified at once
@@ -28,6 +29,8 @@ OVERHANG = 6  # pixels of a window that may lie outside the picture
 TIGHT_CROP, TIGHT_MIDDLE = 0.75, 0.55  # a face's size and height in a picture that is cut around it
 TILT = math.radians(38)  # the detector itself copes with about half of this
 TILTED_OCTAVE = 2  # tilted faces are sought from 4 times the detector's size, since small ones cost the most
+INSET = 3  # pixels from the picture's edge to the network's first cell
+DENSE_ODDS, SPARSE_ODDS = -2.5, -1.0  # the network's log-odds from which a cell is proposed
 
 add_run_votes = vote_adder(1, RUN)
 
@@ -48,8 +51,8 @@ class BoostedProposer:
             yield from self._tilted(image, smallest, largest)
 
     def _upright(self, image: Image, smallest: float, largest: float, dense: bool) -> Iterator[Proposal]:
-        for x, y, side, _, votes in strongest(scan(self.detector, image, smallest, largest, dense)).tolist():
-            yield Proposal(self.shape.start_in_box((x, y, side, side)), votes)
+        for hit in strongest(scan(self.detector, image, smallest, largest, dense)).tolist():
+            yield Proposal(start_at(self.shape, hit), hit[4])
 
     def _tilted(self, image: Image, smallest: float, largest: float) -> Iterator[Proposal]:
         """From the picture turned each way."""
@@ -65,8 +68,62 @@ class BoostedProposer:
             flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
             turned = np.empty((height, width), np.uint8)
             cv2.warpAffine(small, to_small, (width, height), turned, flags, cv2.BORDER_REPLICATE)
-            for start, votes in self._upright(turned, smallest / shrink, largest / shrink, dense=False):
-                yield Proposal(transform(to_small, start) * shrink + offset, votes)
+            for found in self._upright(turned, smallest / shrink, largest / shrink, dense=False):
+                yield found._replace(start=transform(to_small, found.start) * shrink + offset)
+
+
+class NetworkProposer:
+    """It sees faces that are rolled by up to about 50 degrees, and says by how much. Its scores are log-odds."""
+
+    def __init__(self, component: ProposalNetwork, shape: ShapeModel) -> None:
+        self.network, self.shape = Network(component.layers), shape
+        self.smallest, self.weight = component.size, component.weight
+
+    def propose(self, image: Image, smallest: float, largest: float, dense: bool) -> Iterator[Proposal]:
+        for hit in strongest(self.scan(image, smallest, largest, DENSE_ODDS if dense else SPARSE_ODDS)).tolist():
+            yield Proposal(start_at(self.shape, hit), hit[4], self.weight * hit[4])
+
+    def scan(self, image: Image, smallest: float, largest: float, least_odds: float) -> Hits:
+        found, margin = [np.empty((0, 7))], max(int(self.network.first) - INSET, CANVAS_STEP // 2)
+        for layer, scale in pyramid(image, self.smallest, smallest, largest, 2):
+            right = margin + -(layer.shape[1] + 2 * margin) % CANVAS_STEP
+            canvas = cv2.copyMakeBorder(layer, margin, margin, margin, right, cv2.BORDER_REPLICATE)
+            maps = self.network(local_contrast(canvas)[..., None].astype(np.float32))  # type: ignore[arg-type]
+            rows, columns = np.nonzero(maps[..., 0] >= least_odds)
+            if len(rows):
+                cells = maps[rows, columns].astype(float)
+                centres = (np.column_stack([columns, rows]) + cells[:, 1:3]) * self.network.stride
+                centres = (centres + self.network.first - margin + 0.5) * scale - 0.5
+                sides = self.smallest * scale * 2 ** cells[:, 3:4].clip(-1, 2)
+                found.append(np.hstack([centres - sides / 2, sides, sides, cells[:, [0, 4, 5]]]))
+        return np.concatenate(found)
+
+
+def start_at(shape: ShapeModel, hit: Sequence[float]) -> Points:
+    """The mean shape in the box of a row of `Hits`, and turned by its roll."""
+    x, y, side, _, _, cosine, sine = hit
+    roll = math.atan2(sine, cosine)
+    return transform(similarity(side * math.cos(roll), side * math.sin(roll), x + side / 2, y + side / 2), shape.mean)
+
+
+def pyramid(image: Image, size: int, smallest: float, largest: float, step: float) -> Iterator[tuple[Image, float]]:
+    """Grey layers in which faces from `smallest` up to `largest` pixels, in steps, are `size` large. Each comes with
+    the number of the picture's pixels to one of its own.
+    """
+    face, largest = smallest, min(largest / 1.01, 1.4 * min(image.shape[:2]))
+    if face >= largest:
+        return
+    first = min(max(int(math.log2(1.005 * face / size)), 0), LAST_SAMPLED)
+    octave, shrink = octave_of(image, first)[0], 2**first
+    while face < largest:
+        while face >= 1.99 * shrink * size:
+            octave, shrink = halve(octave), 2 * shrink
+        factor = shrink * size / face
+        if 0.99 < factor < 1.01:
+            yield octave, shrink
+        else:
+            yield np.asarray(cv2.resize(octave, None, fx=factor, fy=factor)), shrink / factor
+        face *= step
 
 
 @long_kernel
@@ -129,21 +186,11 @@ def scan(
     detector: BoostedDetector, image: Image, smallest: float, largest: float = math.inf, dense: bool = True
 ) -> Hits:
     """The windows that pass the cascade, of a size from `smallest` up to, not including, `largest`."""
-    found, size, largest = [np.empty((0, 5))], smallest, min(largest / 1.01, 1.4 * min(image.shape[:2]))
-    if size >= largest:
-        return found[0]
-    first = min(max(int(math.log2(1.005 * size / detector.size)), 0), LAST_SAMPLED)
-    octave, shrink = octave_of(image, first)[0], 2**first
-    while size < largest:
-        while size >= 1.99 * shrink * detector.size:
-            octave, shrink = halve(octave), 2 * shrink
-        factor = shrink * detector.size / size
-        layer = octave if factor > 0.99 and factor < 1.01 else cv2.resize(octave, None, fx=factor, fy=factor)
-        hits = scan_layer(detector, layer, dense)  # type: ignore[arg-type]
-        if len(hits):
-            centres = (hits[:, :2] + 0.5) * (shrink if layer is octave else shrink / factor) - 0.5
-            found.append(np.column_stack([centres - size / 2, np.full((len(hits), 2), size), hits[:, 2]]))
-        size *= SCALE_STEP
+    found = [np.empty((0, 7))]
+    for layer, scale in pyramid(image, detector.size, smallest, largest, SCALE_STEP):
+        if len(hits := scan_layer(detector, layer, dense)):
+            corners, sides = (hits[:, :2] + 0.5 - detector.size / 2) * scale - 0.5, [detector.size * scale] * 2
+            found.append(np.hstack([corners, [[*sides, votes, 1, 0] for votes in hits[:, 2]]]))
     return np.concatenate(found)
 
 
@@ -155,5 +202,6 @@ def strongest(hits: Hits) -> Hits:
         overlap = overlaps(hits, tuple(hits[0, :4].tolist()))
         close = overlap > 0.55
         kept.append(close @ hits / np.count_nonzero(close))
+        kept[-1][4] = hits[0, 4]
         hits = hits[overlap < 0.3]
-    return np.array(kept).reshape(-1, 5)
+    return np.array(kept).reshape(-1, 7)

@@ -102,23 +102,32 @@ def neighbourhood_sums(
 
 
 @long_kernel
-def integral_channels(canvas: Image, channels: int) -> Integrals:
-    """`canvas` is contiguous, more than NEIGHBOURHOOD on each side, and a multiple of CANVAS_STEP wide."""
-    height, width = canvas.shape
-    grey, size = canvas.reshape(canvas.size), canvas.size
-    integrals = np.empty((channels, size), np.uint16)
-    means, spreads = np.empty(size, np.uint16), np.empty(size, np.uint16)
-    luma, plane = np.empty(size, np.uint8), np.empty(size, np.uint8)
+def local_contrast(canvas: Image) -> Image:
+    """The luma around 64, with a mean absolute deviation of CONTRAST in each neighbourhood.
 
-    neighbourhood_sums(grey, width, integrals[0], means)
+    `canvas` is contiguous, more than NEIGHBOURHOOD on each side, and a multiple of CANVAS_STEP wide.
+    """
+    width, grey, size = canvas.shape[1], canvas.reshape(canvas.size), canvas.size
+    means, spreads, scratch = np.empty(size, np.uint16), np.empty(size, np.uint16), np.empty(size, np.uint16)
+    plane = np.empty(size, np.uint8)
+    neighbourhood_sums(grey, width, scratch, means)
     for i in range(size):
         level = np.uint16(grey[i] * AREA)
         plane[i] = np.uint16(max(level, means[i]) - min(level, means[i])) // AREA
-    neighbourhood_sums(plane, width, integrals[0], spreads)
+    neighbourhood_sums(plane, width, scratch, spreads)
     for i in range(size):
         offset = np.float32(grey[i]) * np.float32(AREA) - np.float32(means[i])
         value = np.float32(64) + np.float32(CONTRAST) * offset / (np.float32(spreads[i]) + np.float32(NOISE * AREA))
-        luma[i] = min(max(np.int32(value), np.int32(0)), np.int32(BRIGHTEST))
+        plane[i] = min(max(np.int32(value), np.int32(0)), np.int32(BRIGHTEST))
+    return plane.reshape(canvas.shape)
+
+
+@long_kernel
+def integral_channels(canvas: Image, channels: int) -> Integrals:
+    """`canvas` is as for `local_contrast`."""
+    (height, width), size = canvas.shape, canvas.size
+    luma, plane = local_contrast(canvas).reshape(size), np.empty(size, np.uint8)
+    integrals = np.empty((channels, size), np.uint16)
     integrate(luma, width, integrals[0])
 
     for i in range(width + 1):

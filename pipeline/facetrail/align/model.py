@@ -4,22 +4,21 @@ import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from facetrail.align.cascade import Cascade, mean_of
-from facetrail.align.detection import BoostedProposer
-from facetrail.align.finding import Proposer, Window, confirm
+from facetrail.align.detection import BoostedProposer, NetworkProposer
+from facetrail.align.finding import Proposer, Search, Window, find_faces
 from facetrail.align.local import LocalModel
 from facetrail.atomic import replacing
 from facetrail.errors import FacetrailError, reporting
 from facetrail.model import MIN_FACE
 from facetrail.model.face import Box, Face, Image, Points, checked_image
 from facetrail.model.file import LARGEST, decode_model, encode_model
-from facetrail.model.parameters import BoostedDetector, Parameters
+from facetrail.model.parameters import BoostedDetector, Parameters, ProposalNetwork
 
 SHIPPED = Path(__file__).parent.parent / "model" / "face87.npz"
 FURTHEST = 1e6  # pixels
@@ -32,7 +31,10 @@ class Model:
         parameters.check()
         self.parameters, self.cascade = parameters, Cascade(parameters, local_models)
         self.scheme, self.settings, self.shape = parameters.scheme, parameters.settings, self.cascade.shape
-        self.proposers: list[Proposer] = [BoostedProposer(each, self.shape) for each in parameters.all(BoostedDetector)]
+        self.proposers: list[Proposer] = [
+            *(NetworkProposer(each, self.shape) for each in parameters.all(ProposalNetwork)),
+            *(BoostedProposer(each, self.shape) for each in parameters.all(BoostedDetector)),
+        ]
         self.has_detector = bool(self.proposers)
 
     @cached_property
@@ -61,19 +63,15 @@ class Model:
         *,
         starts: Sequence[Points] = (),
         taken: Sequence[Box] = (),
+        known: Sequence[Points] = (),
         dense: bool = True,
         exhaustive: bool = True,
     ) -> list[Face]:
-        """The faces in the search `windows` of a checked picture, or at `starts`, but for those in `taken` places.
-
-        `dense` chooses the proposers' scan. Unless `exhaustive`, only the most promising proposals are fitted.
-        """
+        """The faces in a picture that has been checked, the largest first. `Search` explains the arguments."""
         if not self.has_detector:
             return [] if taken else [self.fit(image)]
-        proposed = (
-            found.start for w in windows for each in self.proposers for found in w.proposals(each, image, dense)
-        )
-        return confirm(self.cascade, image, chain(starts, proposed), taken, min_face, exhaustive)
+        search = Search(windows, min_face, starts, taken, known, dense, exhaustive)
+        return find_faces(self.cascade, self.proposers, image, search)
 
     def fit(
         self,

@@ -1,4 +1,4 @@
-"""The two inner loops that numba cannot vectorise by itself, as generic LLVM vector operations.
+"""The inner loops that numba cannot vectorise by itself, as generic LLVM vector operations.
 
 LLVM picks the instructions for the processor at hand. Arrays are flat, and no bounds are checked.
 """
@@ -7,13 +7,16 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
-from facetrail.model.parameters import BINS, CANVAS_STEP
+from facetrail.model.parameters import BINS, CANVAS_STEP, CHANNEL_STEP
 
 # A placed feature is a row of int32: its boxes' eight corners as offsets into the integral images, then these.
 PLACED_WEIGHT, PLACED_LOW, PLACED_SHIFT, PLACED_FIELDS = 8, 9, 10, 11
+PIXEL_STEP = 6  # a convolution computes this many pixels at once, whose sums just fit the registers of AVX2
 
+FLOAT = ir.FloatType()
 BYTE, WORD, INDEX, ADDRESS = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 
 
@@ -41,7 +44,8 @@ class _Emitter:
         return self.builder.shuffle_vector(first, second, ir.VectorType(INDEX, len(lanes))(list(lanes)))
 
     def splat(self, value: Any, lanes: int) -> Any:
-        one = self.builder.insert_element(ir.VectorType(WORD, 1)(None), self.builder.trunc(value, WORD), INDEX(0))
+        value = value if value.type == FLOAT else self.builder.trunc(value, WORD)
+        one = self.builder.insert_element(ir.VectorType(value.type, 1)(None), value, INDEX(0))
         return self.pick(one, one, [0] * lanes)
 
     def join(self, vectors: list[Any]) -> Any:
@@ -110,3 +114,27 @@ def _integrate_step(_: Any, plane: Any, at: Any, carry: Any, integral: Any, abov
 
 
 integrate_step: Any = intrinsic(_integrate_step)
+
+
+def _multiply_add(_: Any, inputs: Any, starts: Any, offsets: Any, weights: Any, sums: Any) -> Any:
+    """Set `sums`, (PIXEL_STEP, CHANNEL_STEP), to the sum over i of inputs[start + offsets[i]] * weights[i]."""
+
+    def emit(context: Any, b: Any, signature: Any, arguments: Any) -> None:
+        e = _Emitter(context, b, signature, arguments)
+        inputs, starts, offsets, weights, sums = e.arguments
+        count = context.make_array(signature.args[2])(context, b, arguments[2]).nitems
+        pixels = [b.gep(inputs, [b.load(b.gep(starts, [INDEX(k)]))]) for k in range(PIXEL_STEP)]
+        totals = [cgutils.alloca_once_value(b, ir.VectorType(FLOAT, CHANNEL_STEP)(None)) for _ in pixels]
+        with cgutils.for_range(b, count) as loop:
+            offset = b.load(b.gep(offsets, [loop.index]))
+            row = e.load(weights, b.mul(loop.index, ADDRESS(CHANNEL_STEP)), FLOAT, CHANNEL_STEP)
+            for pixel, total in zip(pixels, totals, strict=True):
+                product = b.fmul(e.splat(b.load(b.gep(pixel, [offset])), CHANNEL_STEP), row, flags=["contract"])
+                b.store(b.fadd(b.load(total), product, flags=["contract"]), total)
+        for k, total in enumerate(totals):
+            e.store(b.load(total), sums, INDEX(k * CHANNEL_STEP))
+
+    return types.void(inputs, starts, offsets, weights, sums), emit
+
+
+multiply_add: Any = intrinsic(_multiply_add)

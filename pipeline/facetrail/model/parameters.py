@@ -25,6 +25,7 @@ CHANNEL, FIRST, SECOND, WEIGHT, LOW, SHIFT, FIELDS = 0, 1, 5, 9, 10, 11, 12
 TILE = 8  # responses are computed for TILE x TILE positions at once
 CANVAS_STEP = 16  # integral images are computed for this many columns at once
 POINT_FEATURES = 9  # numbers that a pass records for each point that it searches
+CHANNEL_STEP = 16  # a convolution computes this many outputs at once
 LARGEST_CELL = int((2**16 / BRIGHTEST) ** 0.5)  # its sum fits 16 bits
 
 
@@ -92,7 +93,7 @@ class Linear:
 
 @dataclass(frozen=True, eq=False)
 class MLP:
-    """A multi-layer perceptron with one hidden layer, on standardised features. The first `relu_units` hidden units
+    """A multi-layer perceptron on standardised features. The first `relu_units` hidden units
     are rectified, which lets the result depend on the pose and on what is covered. The others are linear.
     """
 
@@ -102,6 +103,7 @@ class MLP:
     relu_units: int
     output: Linear
     moments: NDArray[np.float16]  # R, where R'R is the mean outer product of (hidden units, 1) in training
+    residual: tuple[Linear, ...] = ()  # further hidden layers; each adds its rectified outputs to the hidden units
 
     def __post_init__(self) -> None:
         units, inputs = self.hidden.weights.shape
@@ -109,6 +111,7 @@ class MLP:
         require_array("gain", self.gain, np.float32, (inputs,))
         require_int("relu_units", self.relu_units, 0, units)
         require_array("the output's weights", self.output.weights, np.int8, (None, units))
+        require(all(layer.weights.shape == (units, units) for layer in self.residual), "a hidden layer's size is wrong")
         require_array("moments", self.moments, np.float16, (units + 1, units + 1))
 
     @property
@@ -133,6 +136,9 @@ class Level:
     cells: int  # the correction also sees each channel's means over a grid of cells x cells
     cell: int  # a cell's side, in pixels
     quadrant: int  # and, unless this is 0, over four squares of this side around each searched point
+    by_box: bool = (
+        False  # `size` is that of the shape's own box, not of the mean shape laid on it; they differ in profile
+    )
 
     def __post_init__(self) -> None:
         require_int("a level's size", self.size, 8, 512)
@@ -163,6 +169,64 @@ class Pass:
     correction: MLP | None = None  # features -> an offset for each point, in units of the face's size
 
 
+@dataclass(frozen=True, eq=False)
+class Convolution:
+    weights: NDArray[np.float32]  # (side, side, inputs, outputs)
+    biases: NDArray[np.float32]  # (outputs,)
+    stride: int = 1
+    padding: int = 0  # zeros on each side
+
+    def __post_init__(self) -> None:
+        require_array("a convolution's biases", self.biases, np.float32, (None,))
+        side, outputs = len(self.weights), len(self.biases)
+        require_array("a convolution's weights", self.weights, np.float32, (side, side, None, outputs))
+        require(outputs and outputs % CHANNEL_STEP == 0, f"a convolution's outputs must come in {CHANNEL_STEP}s")
+        require_int("a convolution's stride", self.stride, 1, side)
+        require_int("a convolution's padding", self.padding, 0, side // 2)
+
+
+def _require_network(layers: tuple[Convolution, ...]) -> None:
+    """From a grey picture, with a ReLU after each layer but the last."""
+    require_int("the number of layers", len(layers), 1, 32)
+    given = [1, *(len(layer.biases) for layer in layers[:-1])]
+    require([layer.weights.shape[2] for layer in layers] == given, "a layer does not match the one before")
+
+
+@component("proposal_network")
+@dataclass(frozen=True, eq=False)
+class ProposalNetwork:
+    """Fully convolutional. For each cell, it gives the log-odds of a face of `size` to twice `size` pixels, the offset
+    of its centre in cells, the log2 of its size over `size`, and the cosine and sine of its roll.
+    """
+
+    layers: tuple[Convolution, ...]
+    size: int
+    weight: float = 0.0  # of its log-odds, when they are added to those of the fit
+
+    def __post_init__(self) -> None:
+        _require_network(self.layers)
+        require(not any(layer.padding for layer in self.layers), "a proposal network has no padding")
+        require_int("the proposal network's size", self.size, 8, 64)
+
+
+@component("confidence_network")
+@dataclass(frozen=True, eq=False)
+class ConfidenceNetwork:
+    """It sees a fitted face upright on a canvas. The mean of its first output map is the log-odds of a face, and each
+    further map, read at its landmark, gives the log-odds that this is visible.
+    """
+
+    layers: tuple[Convolution, ...]
+    size: int  # of the face on the canvas, in pixels
+    canvas: int
+    share: float = 0.5  # of its log-odds, in the mean with the confidence head's
+
+    def __post_init__(self) -> None:
+        _require_network(self.layers)
+        require_int("the confidence network's canvas", self.canvas, 32, 256)
+        require_int("the confidence network's size", self.size, 8, self.canvas)
+
+
 @component("early_rejector")
 @dataclass(frozen=True, eq=False)
 class EarlyRejector:
@@ -173,6 +237,19 @@ class EarlyRejector:
 @dataclass(frozen=True, eq=False)
 class ConfidenceHead:
     mlp: MLP  # the video passes' features -> log-odds that the face is well fitted, then that each point is
+
+
+@component("verification")
+@dataclass(frozen=True, eq=False)
+class Verification:
+    """When two fits of a proposal make it a face."""
+
+    least_odds: float = 0.0  # of their mean log-odds, with the proposal's added and their disagreement taken off
+    disagreement: float = 0.01  # of the face's size: each such step between the two fits takes 1 from the log-odds
+    margin: float = 0.0  # so much less is asked near a face that was just lost, and so much more in a routine search
+
+    def __post_init__(self) -> None:
+        require(self.disagreement > 0, "the verification's disagreement must be more than 0")
 
 
 @component("error_covariance")
@@ -221,6 +298,8 @@ class Parameters:
         for step, inputs in zip(passes, seen, strict=True):
             require(not step.correction or step.correction.shape == (inputs, 2 * count), "a correction's size is wrong")
         gathered = sum(inputs for step, inputs in zip(passes, seen, strict=True) if step.in_video)
-        require(passes[-1].in_video, "the last pass is not made in video")
+        require(gathered, "no pass is made in video")
         require(self.one(EarlyRejector).mlp.shape == (seen[0], 1), "the early rejector's size is wrong")
         require(self.one(ConfidenceHead).mlp.shape == (gathered, 1 + count), "the confidence head's size is wrong")
+        for network in self.all(ConfidenceNetwork):
+            require(len(network.layers[-1].biases) > count, "the confidence network has too few outputs")

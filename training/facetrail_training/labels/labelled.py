@@ -30,6 +30,16 @@ class LabelledFace:
         return bool(self.hidden[self.labelled].all())
 
 
+@dataclass(frozen=True)
+class Quality:
+    """What a set's labels are worth beside those of other sets."""
+
+    weight: float = 1.0  # how often its faces are drawn for finding faces and for the coarsest level
+    fine_weight: float = 1.0  # and for the finest level
+    marks_covered: bool = True  # a point that is not marked as hidden is known to be visible
+    boxes_faces: bool = False  # each region to ignore is one face, from the hairline to the chin
+
+
 @dataclass(frozen=True, eq=False)
 class LabelledPicture:
     path: Path
@@ -37,6 +47,7 @@ class LabelledPicture:
     ignore: tuple[Box, ...] = ()  # faces without labels: neither examples nor background
     exhaustive: bool = True  # every face is labelled or ignored, so the rest may serve as background
     size: tuple[int, int] | None = None  # width and height, if known
+    quality: Quality = Quality()
 
 
 @dataclass(frozen=True, eq=False)

@@ -114,7 +114,7 @@ def _warm_up(model: Model) -> None:
         tracker.update(noise, moment)
         smoother.update([face], moment)
     # Noise gives the detector nothing to work on, and the tracker no face.
-    strongest(np.ones((1, 5)))
+    strongest(np.ones((1, 7)))
     covered_share(box_around(face.points), box_around(face.points))
     transform(similarity(1.0, 0.0, 0.0, 0.0), face.points)
     face_descriptor(noise, face.points)

@@ -98,11 +98,33 @@ def test_min_face_leaves_smaller_faces_out(model, portrait):
     assert (len(model.detect(small)), len(model.detect(small, min_face=60))) == (1, 0)
 
 
-@pytest.mark.parametrize("degrees", [-50, -35, 35, 50])
-def test_a_tilted_face_is_found(model, portrait, face, degrees):
+@pytest.mark.parametrize("degrees", [-135, -90, -50, -35, 35, 50, 90, 135, 180])
+def test_a_face_is_found_at_any_roll(model, portrait, face, degrees):
     matrix = cv2.getRotationMatrix2D((224, 200), degrees, 1)
     (found,) = model.detect(cv2.warpAffine(portrait, matrix, (512, 400)))
     assert face_errors(found.points, transform(matrix, face.points), model.scheme) < 2
+
+
+@pytest.mark.parametrize("kept", [np.s_[:, 209:], np.s_[:, :239], np.s_[:146]])
+def test_a_face_is_found_with_a_third_outside_the_picture(model, portrait, face, kept):
+    (found,) = model.detect(portrait[kept])
+    shift = (209, 0) if kept == np.s_[:, 209:] else (0, 0)
+    trusted = found.point_confidence > DOUBTFUL
+    assert 25 < trusted.sum() < 80 and np.linalg.norm(found.points + shift - face.points, axis=1)[trusted].mean() < 2
+
+
+def test_a_masked_face_is_found_with_its_eyes_trusted_and_its_mouth_not(model, portrait, face):
+    mask = face.points[[*range(2, 15), 28]].round().astype(np.int32)
+    (found,) = model.detect(cv2.fillPoly(portrait.copy(), [mask], (170, 200, 230)))
+    assert found.point_confidence[48:68].max() < DOUBTFUL < found.point_confidence[36:48].min()
+
+
+def test_eyes_behind_dark_lenses_are_doubtful(model, portrait, face):
+    image = portrait.copy()
+    for pupil in face.points[84:86].round().astype(int).tolist():
+        cv2.ellipse(image, pupil, (19, 13), 0, 0, 360, (20, 20, 20), -1)
+    (found,) = model.detect(image)
+    assert found.point_confidence[[*range(36, 48), 84, 85]].max() < DOUBTFUL < found.point_confidence[48:68].min()
 
 
 def test_a_dense_crowd_is_found_to_its_last_row(model, portrait):

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from facetrail.align.cascade import OUTLIER, predict
 from facetrail.align.detection import RUN, run_cascade
 from facetrail.align.local import (
     classify_windows,
@@ -14,8 +13,9 @@ from facetrail.align.local import (
     soft_peaks,
     window_corners,
 )
+from facetrail.align.networks import OUTLIER, Network, predict
 from facetrail.align.region import Region
-from facetrail.model.parameters import BINS, BRIGHTEST, CASCADE_STEP, FIELDS, LOW, SHIFT, Classifiers, ConfidenceHead
+from facetrail.model.parameters import BINS, BRIGHTEST, CASCADE_STEP, FIELDS, LOW, SHIFT, Classifiers, Convolution, Pass
 from facetrail.model.shape import (
     PEAK_FIELDS,
     PRIOR_WEIGHT,
@@ -171,13 +171,42 @@ def test_the_fit_is_the_most_probable_shape(count, searched):
 
 
 def test_an_mlp_in_whole_numbers_is_close_to_one_in_floats(model):
-    mlp = model.parameters.one(ConfidenceHead).mlp
+    mlp = model.parameters.all(Pass)[0].correction
     standard = np.random.default_rng(6).normal(0, 2, len(mlp.centre))
     first, second = (layer.weights * layer.scales[:, None] for layer in (mlp.hidden, mlp.output))
     hidden = first @ np.clip(standard, -OUTLIER, OUTLIER) + mlp.hidden.biases
     hidden[: mlp.relu_units] = np.maximum(hidden[: mlp.relu_units], 0)
+    assert mlp.residual
+    for layer in mlp.residual:
+        hidden += np.maximum(layer.scales * (layer.weights @ hidden) + layer.biases, 0)
     features = (mlp.centre + standard / mlp.gain).astype(np.float32)
-    assert predict(mlp, features) == pytest.approx(second @ hidden + mlp.output.biases, abs=0.05)
+    assert predict(mlp, features) == pytest.approx(second @ hidden + mlp.output.biases, abs=0.002)
+
+
+@pytest.mark.parametrize("size", [(12, 12), (23, 41), (64, 64), (9, 30)])
+@pytest.mark.parametrize("padding", [0, 1])
+def test_a_network_equals_plain_convolutions(size, padding):
+    rng = np.random.default_rng(7)
+    layers = [
+        Convolution(*(rng.normal(0, 0.2, shape).astype(np.float32) for shape in (form, form[3:])), stride, padded)
+        for form, stride, padded in [
+            ((6, 6, 1, 16), 2, 2 * padding),
+            ((3, 3, 16, 32), 2, padding),
+            ((1, 1, 32, 16), 1, 0),
+        ]
+    ]
+    expected = pixels = rng.normal(0, 1, (*size, 1)).astype(np.float32)
+    for layer in layers:
+        padded = np.pad(expected, [(layer.padding,) * 2] * 2 + [(0, 0)])
+        if min(padded.shape[:2]) < len(layer.weights):
+            assert not Network(layers)(pixels).size
+            return
+        windows = np.lib.stride_tricks.sliding_window_view(padded, layer.weights.shape[:2], (0, 1))
+        expected = np.einsum("yxcij,ijco->yxo", windows[:: layer.stride, :: layer.stride], layer.weights) + layer.biases
+        expected = expected if layer is layers[-1] else np.maximum(expected, 0)
+    network = Network(layers)
+    assert network(np.pad(pixels, [(2 * padding,) * 2] * 2 + [(0, 0)])) == pytest.approx(expected, abs=1e-3)
+    assert (network.stride, network.first) == (4, 0.5 if padding else 4.5)
 
 
 @pytest.mark.parametrize("scale", [0.7, 2, 3.3, 7, 13])

@@ -22,8 +22,8 @@ V1 = Path(__file__).parent.parent / "fixtures" / "v1" / "model"
 seeded = settings(derandomize=True, deadline=None, max_examples=120)
 
 
-def parts():
-    arrays = dict(np.load(V1 / "kite.npz"))
+def parts(path=V1 / "kite.npz"):
+    arrays = dict(np.load(path))
     return json.loads(arrays.pop("header").tobytes()), arrays
 
 
@@ -91,7 +91,7 @@ def test_a_new_kind_of_component_and_then_a_new_field_arrive_at_the_other_end(mo
 
 
 def test_the_shipped_model_is_small_and_survives_saving(model, samples, tmp_path):
-    assert SHIPPED.stat().st_size < 5e6
+    assert SHIPPED.stat().st_size < 8e6
     model.save(tmp_path / "copy.npz")
     copy, image = load_model(tmp_path / "copy.npz"), read_photo(samples / "portrait.jpg")
     assert (copy.scheme, copy.settings) == (model.scheme, model.settings)
@@ -111,6 +111,23 @@ def test_the_shipped_model_is_small_and_survives_saving(model, samples, tmp_path
 def test_a_feature_that_would_misread_is_refused(field, value, cause):
     header, arrays = parts()
     arrays["model.levels.0.classifiers.features"][0, 0, field] = value
+    with pytest.raises(FacetrailError, match=cause):
+        decode_model(packed(header, arrays), "odd.npz")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda layers: layers.pop(0), "does not match the one before"),
+        (lambda layers: layers[1].update(stride=0), "stride"),
+        (lambda layers: layers[1].update(padding=5), "padding"),
+        (lambda layers: layers[0].update(biases=layers[1]["biases"]), "wrong shape"),
+    ],
+)
+@pytest.mark.parametrize("kind", ["proposal_network", "confidence_network"])
+def test_a_network_that_would_misread_is_refused(kind, change, cause):
+    header, arrays = parts(SHIPPED)
+    change(next(each for each in header["components"] if each["kind"] == kind)["layers"])
     with pytest.raises(FacetrailError, match=cause):
         decode_model(packed(header, arrays), "odd.npz")
 

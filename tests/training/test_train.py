@@ -18,6 +18,7 @@ from facetrail_training.examples import Example
 from facetrail_training.eyes import move_lid, paint_eye
 from facetrail_training.labels.complete_scheme import complete_scheme
 from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels
+from facetrail_training.occlusion import cover
 from facetrail_training.settings import Settings
 from facetrail_training.train import confidence_step, train
 from facetrail_training.work import Work
@@ -79,6 +80,11 @@ def test_a_small_object_gets_a_detector(labels, tmp_path):
     assert not any(count for _, count in result.false_faces)
 
 
+def test_a_detector_of_a_few_plain_objects_has_votes_that_fit(labels):
+    few = replace(labels, pictures=labels.pictures[:7])
+    assert train(few, Settings(method="paper", effort=0.05, detector=True)).has_detector
+
+
 def test_no_background_is_taken_inside_a_crowd():
     crowd = Scene(np.zeros((400, 400), np.uint8), np.empty((0, 4)), np.array([[50.0, 50, 300, 300]]))
     found = find_background("", [crowd] * 20, None, 10, Work(0, lambda *_: None))
@@ -101,6 +107,18 @@ def test_adapting_learns_a_labellers_habit(model, portrait, tmp_path):
     adapted = train(Labels(model.scheme, tuple(pictures)), Settings(effort=0.2), base=model)
     moves = adapted.fit(portrait.image, box=box_around(habit)).points - portrait.points
     assert moves[8, 1] > 4 and np.abs(moves[36:48]).max() < 1.5
+
+
+def test_what_is_covered_in_training_is_marked_as_hidden(model, portrait):
+    rng, hidden = np.random.default_rng(0), []
+    white = portrait._replace(image=np.full_like(portrait.image, 255))
+    x, y = portrait.points.round().astype(int).T
+    for _ in range(100):
+        sample = cover(white, model.scheme, model.shape.mean, np.zeros((50, 50), np.uint8), 180, rng)
+        assert sample.image[y, x][sample.visible].min(initial=255) >= 127
+        hidden.append(~sample.visible)
+    eyes, mouth = (np.array(hidden)[:, part].all(axis=1) for part in (slice(36, 48), slice(48, 68)))
+    assert (eyes & ~mouth).sum() >= 10 and (mouth & ~eyes).sum() >= 10
 
 
 def test_a_push_moves_pixels_and_points_alike(portrait):

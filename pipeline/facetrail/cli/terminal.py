@@ -46,6 +46,8 @@ class BatchDisplay:
         if self._bars is not None:
             if source not in self._tasks:
                 self._tasks[source] = self._bars.add_task(printable(source.name), total=expected, unit="frames")
+            elif done == 1:  # the second pass over its frames
+                self._bars.reset(self._tasks[source], unit="frames of the overlay")
             self._bars.update(self._tasks[source], completed=done, total=expected and max(done, expected))
 
     def finish(self, outcome: Outcome) -> None:

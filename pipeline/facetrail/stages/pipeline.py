@@ -1,4 +1,4 @@
-"""From a video to frames with faces: decode -> track -> smooth -> measure.
+"""From a video to frames with faces: decode -> track and trace back -> smooth -> measure.
 
 Each stage is a function from an iterator of frames to an iterator of frames.
 """
@@ -6,16 +6,21 @@ Each stage is a function from an iterator of frames to an iterator of frames.
 import atexit
 import itertools
 import threading
-from collections.abc import Generator, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, nullcontext, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
 from queue import Queue, ShutDown
 from typing import Any
 
+import cv2
+import numpy as np
+
 from facetrail.align.model import Model, load_model
 from facetrail.errors import FacetrailError
+from facetrail.model.face import Image
 from facetrail.model.scheme import Scheme
 from facetrail.stages.settings import Settings
 from facetrail.tracking.measures import Gauge
@@ -26,25 +31,33 @@ from facetrail.video.reader import Video
 
 _DECODED_AHEAD = 8  # frames; half as many where later stages hold pictures too
 
+LOOK_BACK = 1.25  # seconds; a little longer than the tracker takes to search the whole picture
+# Of the pictures that are held for that long, in pixels as they were filmed. Those past the first limit are halved.
+_WHOLE_PIXELS, _HELD_PIXELS = 40 * 1920 * 1080, 320 * 1920 * 1080
+
+
+def file_tracker(model: Model, settings: Settings) -> Tracker:
+    """The tracker's own filter lags, so it is off: a file's frames are smoothed by a later stage, which looks ahead."""
+    return Tracker(model, **settings.for_tracker() | {"smooth": False})
+
 
 def tracked_frames(
-    video: Video, model: Model, settings: Settings, *, keep_pictures: bool = True, overlap: bool = True
+    video: Video, tracker: Tracker, settings: Settings, *, keep_pictures: bool = True, overlap: bool = True
 ) -> Generator[Frame]:
     """With `overlap`, a thread decodes while the caller's tracks. Close the generator before the video."""
-    # The tracker's own filter lags, so it is off: a file's frames are smoothed by a later stage, which looks ahead.
-    tracker = Tracker(model, **settings.for_tracker() | {"smooth": False})
     decoded = (frame for frame in video.frames(settings.start, settings.end))
     depth = _DECODED_AHEAD // 2 if keep_pictures else _DECODED_AHEAD
     with closing(ahead(decoded, depth) if overlap else decoded) as source:
-        frames = track_faces(source, tracker, keep_pictures)
+        frames = trace_faces(source, tracker, keep_pictures)
         if settings.smooth:
             frames = smooth_faces(frames)
-        yield from measure_faces(frames, settings.scheme_for(model.scheme), settings.aligned)
+        yield from measure_faces(frames, settings.scheme_for(tracker.model.scheme), settings.aligned)
 
 
 def track(path: str | Path, model: Model | str | Path | None = None, **options: Any) -> Generator[Frame]:
     """Yield each frame of a video or photo, with its faces. The options are the fields of `Settings`.
 
+    The faces are the rows of the command's table, but their ids are those known at the time, not the settled ones.
     A file that cannot be opened raises FacetrailError at once; a damaged one, after its last good frame.
     Frames hold their pictures, so keep `frame.faces` rather than the frames of a long video.
     """
@@ -54,22 +67,83 @@ def track(path: str | Path, model: Model | str | Path | None = None, **options: 
 
     def frames() -> Generator[Frame]:
         with video:
-            yield from tracked_frames(video, loaded, settings, overlap=not video.is_photo)
+            yield from tracked_frames(video, file_tracker(loaded, settings), settings, overlap=not video.is_photo)
 
     return frames()
 
 
 def track_faces(frames: Iterable[Frame], tracker: Tracker, keep_pictures: bool = True) -> Iterator[Frame]:
-    """Without `keep_pictures`, the decoder gets each picture back at once, however many frames later stages hold."""
+    """Yield each frame at once. Without `keep_pictures`, later stages hold no picture."""
     for frame in frames:
-        if frame.picture is None:
-            raise FacetrailError(f"frame {frame.index} has no picture to track")
-        faces = tracker.update(frame.picture.luma(), frame.time)
+        faces = tracker.update(_luma(frame), frame.time)
         yield replace(frame, picture=frame.picture if keep_pictures else None, faces=faces)
 
 
+def trace_faces(frames: Iterable[Frame], tracker: Tracker, keep_pictures: bool = True) -> Iterator[Frame]:
+    """As `track_faces`, but LOOK_BACK late, so that a face that is found can be followed back to where it appeared."""
+
+    def traced(frames: Iterable[Frame]) -> Iterator[Frame]:
+        held: deque[_HeldFrame] = deque()
+        followed: set[int] = set()
+        for frame in frames:
+            image = _luma(frame)
+            faces = tracker.update(image, frame.time)
+            for face in faces:
+                if held and face.id not in followed:
+                    free = list(itertools.takewhile(lambda h: len(h.frame.faces) < tracker.max_faces, reversed(held)))
+                    earlier = ((each.image(), each.frame.time, each.frame.faces) for each in free)
+                    for found, each in zip(tracker.trace_back(face, earlier), free, strict=False):
+                        each.frame = replace(each.frame, faces=sorted([*each.frame.faces, found], key=attrgetter("id")))
+            followed = {face.id for face in faces}
+
+            picture = frame.picture if keep_pictures else None
+            held.append(_HeldFrame(replace(frame, picture=picture, faces=faces), image, image.shape))
+            if len(held) > (whole := _WHOLE_PIXELS // image.size):
+                held[-1 - whole].halve()
+            # No face can be followed back through a frame that is full.
+            most = 0 if len(faces) >= tracker.max_faces else _HELD_PIXELS // image.size
+            while held and (len(held) > most or abs(frame.time - held[0].frame.time) > LOOK_BACK):
+                yield held.popleft().frame
+        yield from (each.frame for each in held)
+
+    return _flushing(traced, frames)
+
+
+@dataclass
+class _HeldFrame:
+    frame: Frame
+    pixels: Image
+    shape: tuple[int, ...]
+
+    def halve(self) -> None:
+        height, width = self.shape
+        half = (width + 1) // 2, (height + 1) // 2
+        self.pixels = np.asarray(cv2.resize(self.pixels, half, interpolation=cv2.INTER_LINEAR), np.uint8)
+
+    def image(self) -> Image:
+        """At the size at which it was filmed."""
+        if self.pixels.shape == self.shape:
+            return self.pixels
+        return np.asarray(cv2.resize(self.pixels, self.shape[::-1]), np.uint8)
+
+
+def _luma(frame: Frame) -> Image:
+    if frame.picture is None:
+        raise FacetrailError(f"frame {frame.index} has no picture to track")
+    return frame.picture.luma()
+
+
 def smooth_faces(frames: Iterable[Frame]) -> Iterator[Frame]:
-    """Smooth without lag, by holding a few frames back. If the frames end in an error, those held come out first."""
+    """Smooth without lag, by holding a few frames back."""
+
+    def smoothed(frames: Iterable[Frame]) -> Iterator[Frame]:
+        return (replace(frame, faces=faces) for frame, faces in smooth(frames, attrgetter("time"), attrgetter("faces")))
+
+    return _flushing(smoothed, frames)
+
+
+def _flushing(stage: Callable[[Iterable[Frame]], Iterator[Frame]], frames: Iterable[Frame]) -> Iterator[Frame]:
+    """Run a stage that holds frames back. If the frames end in an error, those held come out first."""
     failures = []
 
     def until_failure() -> Iterator[Frame]:
@@ -78,8 +152,7 @@ def smooth_faces(frames: Iterable[Frame]) -> Iterator[Frame]:
         except FacetrailError as error:
             failures.append(error)
 
-    for frame, faces in smooth(until_failure(), attrgetter("time"), attrgetter("faces")):
-        yield replace(frame, faces=faces)
+    yield from stage(until_failure())
     if failures:
         raise failures.pop()
 
@@ -88,6 +161,19 @@ def measure_faces(frames: Iterable[Frame], scheme: Scheme, aligned: bool = False
     """Give each face the values of `measure_names(scheme, aligned)`, in place of any that it had."""
     gauge = Gauge(scheme, aligned)
     return (replace(frame, faces=[replace(face, measures=gauge(face)) for face in frame.faces]) for frame in frames)
+
+
+def with_pictures(
+    frames: Iterator[Frame], video: Video, start: float | None, end: float | None, overlap: bool = True
+) -> Generator[Frame]:
+    """A span of `video`, with the faces of a table's `frames`. Close the generator before the video."""
+    decoded = (frame for frame in video.frames(start, end))
+    listed = next(frames, None)
+    with closing(ahead(decoded) if overlap else decoded) as source:
+        for frame in source:
+            while listed and listed.index < frame.index:
+                listed = next(frames, None)
+            yield replace(frame, faces=listed.faces) if listed and listed.index == frame.index else frame
 
 
 def ahead[Item](items: Iterable[Item], depth: int = 4) -> Generator[Item]:

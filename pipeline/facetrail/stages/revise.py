@@ -1,7 +1,7 @@
 """Running the later stages again on finished tracks, without tracking again."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,7 @@ import numpy as np
 from facetrail.errors import FacetrailError
 from facetrail.model.scheme import Scheme
 from facetrail.model.scheme_json import ALIGNED
-from facetrail.stages.overlay import draw_overlay
-from facetrail.stages.pipeline import smooth_faces
+from facetrail.stages.pipeline import smooth_faces, with_pictures
 from facetrail.stages.settings import Settings
 from facetrail.stages.summaries import Summaries, refuse_pictures
 from facetrail.tracking.measures import Gauge, measure_names
@@ -21,7 +20,7 @@ from facetrail.tracks.edit import drop_spans, edit_ids, name_ids, next_id, split
 from facetrail.tracks.files import read_tracks
 from facetrail.tracks.table import Tracks
 from facetrail.video.frame import Frame
-from facetrail.video.overlay import overlay_suffix
+from facetrail.video.overlay import OverlayWriter
 from facetrail.video.reader import DamagedVideo, Video
 
 
@@ -63,24 +62,31 @@ class Revision:
             if self.summaries.products:
                 yield from self.summaries.write(tracks.to_stream(), stem, at_hand)
             if video:
-                overlay = stem.with_name(stem.name + overlay_suffix(video))
-                scheme = _scheme_for(tracks, drawn_as or tracks.scheme)
+                overlay = stem.with_name(stem.name + video.overlay_suffix)
                 try:
-                    for _ in draw_overlay(tracks.to_stream(), video, overlay, scheme, self.summaries.hide_picture):
-                        pass
+                    self._draw(tracks, _scheme_for(tracks, drawn_as or tracks.scheme), video, overlay)
                 except DamagedVideo as error:
                     say(str(error))
                 yield overlay
 
         with ExitStack() as stack:
             video = stack.enter_context(_open_video(source, tracks, at_hand)) if self.overlay else None
-            suffixes = [*self.summaries.products, *([overlay_suffix(video)] if video else [])]
+            suffixes = [*self.summaries.products, *([video.overlay_suffix] if video else [])]
             if self.summaries.hide_picture:
                 refuse_pictures(path.with_name(path.stem), [path.stem + each for each in suffixes if overwrite])
             made = save_table(tracks.to_stream(), path, to, overwrite, tracks.source, source, summarise, suffixes)
         for new, (face, frame) in enumerate(self.edits.get("split", ()), first_new):
             say(f"Splitting face {face} at frame {frame} made face {new}.")
         return made
+
+    def _draw(self, tracks: Tracks, scheme: Scheme, video: Video, path: Path) -> None:
+        start, end = map(tracks.record.settings.get, ("start", "end"))
+        with (
+            OverlayWriter(path, video, scheme, self.summaries.hide_picture, names=tracks.names) as writer,
+            closing(with_pictures(_frames(tracks), video, start, end)) as frames,
+        ):
+            for frame in frames:
+                writer.write(frame)
 
     def _revise(self, tracks: Tracks) -> Tracks:
         if any(self.edits.values()):

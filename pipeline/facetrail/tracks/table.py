@@ -1,7 +1,6 @@
 """The track table: as blocks of one matrix, in which every format reads and writes it, and as arrays for users."""
 
 import logging
-import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -113,17 +112,6 @@ class TableStream:
     blocks: Iterable[Values]
     record: Record
     names: dict[int, str] = field(default_factory=dict)
-
-    def faces(self) -> Iterator[tuple[int, Face]]:
-        """Each face, without its measures, after the number of its frame."""
-        from facetrail.model.face import Face  # readers need not wait for numba
-
-        for values in self.blocks:
-            for (frame, _, face, confidence), points in zip(
-                values[:, :FIRST_POINT].tolist(), self.columns.points(values), strict=True
-            ):
-                if not math.isnan(face):
-                    yield int(frame), Face(points[:, :2].copy(), confidence, points[:, 2].copy(), int(face))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,9 +1,11 @@
-"""Streaming frames into our CSV, and formatting its rows."""
+"""Streaming frames into our CSV, formatting its rows, and going over them again once a clip is tracked."""
 
 import csv
 import io
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Self
 
@@ -12,8 +14,9 @@ from numpy.typing import NDArray
 
 from facetrail.errors import reporting
 from facetrail.jit import kernel
+from facetrail.model.face import Face
 from facetrail.model.scheme import Scheme
-from facetrail.tracks.table import FACE, FIRST_POINT, LARGEST, Columns, Values
+from facetrail.tracks.table import CONFIDENCE, FACE, FIRST_POINT, FRAME, LARGEST, TIME, Columns, Values
 from facetrail.video.frame import Frame
 
 _HELD_ROWS = 128
@@ -83,6 +86,41 @@ class TrackWriter:
         if self._held == _HELD_ROWS:
             self.flush()
         return self._held
+
+
+def replace_ids(path: Path, ids: Mapping[int, int]) -> None:
+    """Give the rows that a `TrackWriter` wrote other ids. No point is parsed, so it is about as quick as a copy."""
+    if all(old == new for old, new in ids.items()):
+        return
+    new_ids = {b"%d" % old: b"%d" % new for old, new in ids.items()} | {b"": b""}
+    copy = path.with_name(f"{path.name}.new")
+    with reporting(path, "written"):
+        with path.open("rb") as source, copy.open("wb") as file:
+            file.write(source.readline())
+            for rows in _rows_by_frame(source, FACE + 1):
+                for cells in rows:
+                    cells[FACE] = new_ids[cells[FACE]]
+                file.writelines(map(b",".join, sorted(rows, key=lambda cells: int(cells[FACE] or 0))))
+        copy.replace(path)
+
+
+def written_frames(path: Path, scheme: Scheme) -> Generator[Frame]:
+    """The frames that a `TrackWriter` wrote, without measures. Importing Arrow would take longer than a short clip."""
+    end = Columns(len(scheme)).first_measure
+
+    def face(cells: list[bytes]) -> Face:
+        points = np.array([float(cell.strip() or "nan") for cell in cells[FIRST_POINT:end]]).reshape(-1, 3)
+        return Face(points[:, :2].copy(), float(cells[CONFIDENCE]), points[:, 2], int(cells[FACE]))
+
+    with path.open("rb") as file:
+        file.readline()
+        for rows in _rows_by_frame(file, end):
+            yield Frame(int(rows[0][FRAME]), float(rows[0][TIME]), None, [face(row) for row in rows if row[FACE]])
+
+
+def _rows_by_frame(lines: Iterable[bytes], cells: int) -> Iterator[list[list[bytes]]]:
+    """Each frame's rows, split into their first cells and the rest."""
+    return (list(rows) for _, rows in groupby((line.split(b",", cells) for line in lines), itemgetter(FRAME)))
 
 
 def as_text(cell: str) -> str:

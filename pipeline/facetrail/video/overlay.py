@@ -23,7 +23,8 @@ from facetrail.video.frame import Frame
 from facetrail.video.inputs import check_file
 from facetrail.video.reader import LONGEST_PAUSE, DamagedVideo, Video
 
-X264 = {"preset": "veryfast", "crf": "21"}
+# With its look-ahead back, this preset comes within a tenth of the next one's file size, in two thirds of the time.
+X264 = {"preset": "superfast", "crf": "21", "x264-params": "mbtree=1:rc-lookahead=10:weightp=0"}
 BACKGROUND_RGB, BACKGROUND_YUV = (40, 40, 40), (50, 128, 128)
 # A file's comment says which it is, since a record need not be beside it.
 SHOWN, HIDDEN = "facetrail overlay", "facetrail overlay without picture"
@@ -32,10 +33,6 @@ PNG_HEADER = 33  # bytes
 SAMPLE_RATE = 48_000
 RESTART = 0.2  # seconds; timestamps that fall back further than this have started again, as in joined recordings
 LONGEST_SILENCE = 10.0  # seconds; a longer gap is left empty, since hours of silence take minutes to encode
-
-
-def overlay_suffix(video: Video) -> str:
-    return ".overlay.png" if video.is_photo else ".overlay.mp4"
 
 
 def overlay_kind(path: Path) -> str | None:

@@ -42,6 +42,7 @@ class Video:
         self.path, self._threads = Path(path), threads
         check_file(self.path)
         self.is_photo = self.path.suffix.lower() in PHOTO_SUFFIXES and not is_animated(self.path)
+        self.overlay_suffix = ".overlay.png" if self.is_photo else ".overlay.mp4"
         self.duration: float | None = None
         self.estimated_frames: int | None = 1  # for progress only: headers are often wrong
         self.rate = FALLBACK_RATE  # nominal, in frames a second

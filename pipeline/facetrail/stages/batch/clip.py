@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,17 +12,18 @@ from facetrail.atomic import staging
 from facetrail.errors import FacetrailError
 from facetrail.stages.batch.job import Job, Outcome, Progress, Request
 from facetrail.stages.batch.outputs import choose_name, publish
-from facetrail.stages.pipeline import ahead, tracked_frames
+from facetrail.stages.pipeline import file_tracker, tracked_frames, with_pictures
 from facetrail.tracking.measures import measure_names
 from facetrail.tracks import SUFFIXES
 from facetrail.tracks.record import Record
 from facetrail.tracks.table import TableStream
-from facetrail.tracks.writer import TrackWriter
+from facetrail.tracks.writer import TrackWriter, replace_ids, written_frames
 from facetrail.video.frame import Frame
 from facetrail.video.reader import DamagedVideo, Video
 
 _PROGRESS_SECONDS = 0.1
-_TRACKED_AHEAD = 2  # frames; the encoder is the slowest stage, so a longer queue would only hold pictures
+
+Watch = Callable[[Iterable[Frame]], Iterator[Frame]]  # a stage that reports progress
 
 _loaded = threading.local()  # so that a worker loads the model once, not once per clip
 
@@ -51,17 +52,27 @@ def model_of(path: Path | None, digest: str | None = None) -> Model:
 
 def _track_clip(job: Job, request: Request, threads: int, progress: Progress | None) -> Outcome:
     model = model_of(request.model, request.digest)
+
+    def watch(frames: Iterable[Frame]) -> Iterator[Frame]:
+        due = 0.0
+        for count, frame in enumerate(frames, 1):
+            yield frame
+            if progress and time.monotonic() >= due:
+                progress(job.source, count, expected)
+                due = time.monotonic() + _PROGRESS_SECONDS
+
     with ExitStack() as stack:
         with Video(job.source, threads=threads) as video:
-            record = request.record_for(job)
-            overlay_suffix = ".overlay.png" if video.is_photo else ".overlay.mp4"
+            record, expected = request.record_for(job), video.estimated_frames
             suffixes = [SUFFIXES[format] for format in request.formats if format != "deeplabcut"]
-            suffixes += [*request.summaries.products, *[overlay_suffix] * request.overlay]
+            suffixes += [*request.summaries.products, *[video.overlay_suffix] * request.overlay]
             choose_name(job, request, record, suffixes)  # a refusal comes now, not after hours of work
 
             folder = stack.enter_context(staging(job.stem))
-            table, overlay = folder / job.output(".csv").name, folder / job.output(overlay_suffix).name
-            record = _stream(job, request, record, video, model, table, overlay, threads, progress)
+            table, overlay = folder / job.output(".csv").name, folder / job.output(video.overlay_suffix).name
+            record = _write_table(table, video, model, request, record, threads != 1 and not video.is_photo, watch)
+            if request.overlay:
+                _write_overlay(overlay, video, model, request, table, threads, watch)
         del video  # its decoder's memory is free before the conversions need theirs
 
         made = {overlay: request.overlay_product} if request.overlay else {}
@@ -72,57 +83,45 @@ def _track_clip(job: Job, request: Request, threads: int, progress: Progress | N
         return publish(job, request, record, made, folder)
 
 
-def _stream(
-    job: Job,
-    request: Request,
-    record: Record,
-    video: Video,
-    model: Model,
-    table: Path,
-    overlay: Path,
-    threads: int,
-    progress: Progress | None,
+def _write_table(
+    path: Path, video: Video, model: Model, request: Request, record: Record, overlap: bool, watch: Watch
 ) -> Record:
-    """Write the table and the overlay in one pass, and return the record with what was found."""
-    overlap = threads != 1 and not video.is_photo
-    count, with_face, damage, due = 0, 0, None, 0.0
-    # Left in reverse order, so each thread has stopped before what it uses is closed.
-    with ExitStack() as stack:
-        columns = measure_names(request.scheme, request.settings.aligned)
-        writer = stack.enter_context(TrackWriter(table, model.scheme, columns))
-        painter = None
-        if request.overlay:
-            from facetrail.video.overlay import OverlayWriter
-
-            painter = stack.enter_context(
-                OverlayWriter(overlay, video, model.scheme, hide_picture=request.hide_picture, threads=threads)
-            )
-        tracked = tracked_frames(video, model, request.settings, keep_pictures=request.overlay, overlap=overlap)
-        frames = _written(stack.enter_context(closing(tracked)), writer)
-        if painter and overlap:
-            frames = stack.enter_context(closing(ahead(frames, _TRACKED_AHEAD)))
+    """Track the video, settle the ids, and return the record with what was found."""
+    tracker = file_tracker(model, request.settings)
+    count, with_face, damage = 0, 0, None
+    with (
+        TrackWriter(path, model.scheme, measure_names(request.scheme, request.settings.aligned)) as writer,
+        closing(tracked_frames(video, tracker, request.settings, keep_pictures=False, overlap=overlap)) as frames,
+    ):
         try:
-            for frame in frames:
-                if painter:
-                    painter.write(frame)
+            for frame in watch(frames):
+                writer.write(frame)
                 count += 1
                 with_face += bool(frame.faces)
-                if progress and time.monotonic() >= due:
-                    progress(job.source, count, video.estimated_frames)
-                    due = time.monotonic() + _PROGRESS_SECONDS
         except DamagedVideo as error:
             if not count:
                 raise
             damage = str(error)
-        if not count:
-            raise FacetrailError(f"{job.source}: has no frame between the start and the end that were given")
+    if not count:
+        raise FacetrailError(f"{video.path}: has no frame between the start and the end that were given")
+    replace_ids(path, tracker.settled_ids())
     return replace(record, frames=count, frames_with_face=with_face, damage=damage)
 
 
-def _written(frames: Iterable[Frame], writer: TrackWriter) -> Iterator[Frame]:
-    for frame in frames:
-        writer.write(frame)
-        yield frame
+def _write_overlay(
+    path: Path, video: Video, model: Model, request: Request, table: Path, threads: int, watch: Watch
+) -> None:
+    """A second pass, since no id is final before the last frame is tracked."""
+    from facetrail.video.overlay import OverlayWriter
+
+    # Left in reverse order, so each thread has stopped before what it uses is closed.
+    with suppress(DamagedVideo), ExitStack() as stack:  # the record has the damage already
+        writer = stack.enter_context(OverlayWriter(path, video, model.scheme, request.hide_picture, threads))
+        frames = stack.enter_context(closing(written_frames(table, model.scheme)))
+        if not request.hide_picture:
+            frames = stack.enter_context(closing(with_pictures(frames, video, *video.span, overlap=threads != 1)))
+        for frame in watch(frames):
+            writer.write(frame)
 
 
 def _convert(table: Path, path: Path, format: str, record: Record) -> list[Path]:

@@ -10,8 +10,9 @@ import pytest
 from facetrail import FacetrailError, Tracker
 from facetrail.model.face import box_around
 from facetrail.model.shape import invert, transform
-from facetrail.tracking.following import Observation, Track, follow
-from facetrail.tracking.tracker import SWEEP, Sweep
+from facetrail.tracking.identity import Gallery
+from facetrail.tracking.search import SWEEP, Sweep
+from facetrail.tracking.tracker import Observation, follow
 from facetrail.video.reader import Video
 from facetrail_training.evaluation.errors import face_errors
 
@@ -178,10 +179,10 @@ def test_impossible_options_are_refused(model, options):
 def test_one_step_at_a_time_a_face_is_followed_backwards(model, samples):
     images = frames_of(samples / "moving.mp4")[:60]
     forwards = [face for (face,) in tracked(model, images)]
-    last = Observation.of(replace(forwards[-1], id=7), images[-1])
+    last = Observation.of(forwards[-1], images[-1])
     for image, expected in zip(images[::-1], forwards[::-1], strict=True):
         last = follow(model, image, last)
-        assert last.face.id == 7 and face_errors(last.face.points, expected.points, model.scheme) < 2
+        assert face_errors(last.face.points, expected.points, model.scheme) < 2
 
 
 def test_a_corrected_frame_decides_who_is_followed_from_there(model, stage):
@@ -211,32 +212,8 @@ def test_only_a_fit_that_ends_far_from_its_start_is_made_again(model, stage, mon
     (face,) = model.detect(image)
     halfway = lambda _, start: replace(face, points=(start + np.add(face.points, (jump, 0))) / 2)  # noqa: E731
     monkeypatch.setattr(model.cascade, "follow", halfway)
-    seen = follow(model, stage(collins=200 + jump), Observation.of(face, image), least_similarity=-1)
+    seen = follow(model, stage(collins=200 + jump), Observation.of(face, image))
     assert seen.face.points == pytest.approx(np.add(face.points, (covered, 0)))
-
-
-def test_a_confident_fit_on_something_else_is_not_followed(model, stage, monkeypatch):
-    image = stage(collins=200)
-    (face,) = model.detect(image)
-    monkeypatch.setattr(model.cascade, "follow", lambda *_: face)
-    assert follow(model, image // 2 + 20, Observation.of(face, image))  # the light has changed
-    assert follow(model, 255 - image, Observation.of(face, image)) is None
-
-
-@pytest.mark.parametrize(("seconds", "expected"), [(1.5, [0, 1]), (4, [1, 2])])
-def test_an_id_is_kept_through_a_short_absence_only(model, stage, seconds, expected):
-    both, alone = stage(collins=150, hopper=450), stage(collins=150)
-    assert ids(tracked(model, [both] * 3 + [alone] * int(seconds * RATE) + [both] * RATE))[-1] == expected
-
-
-def test_a_face_that_was_covered_before_it_was_lost_is_recognised_uncovered(model, stage):
-    image = stage(collins=200)
-    (face,) = model.detect(image)
-    clear, covered = Observation.of(face, image), Observation.of(face, stage(hopper=240))
-    track = Track.begin(clear, 0.0)
-    track.see(covered, 0.5)
-    assert track.affinity(clear, 0.6) > 0.9
-    assert Track.begin(covered, 0.5).affinity(clear, 0.6) == 0
 
 
 def test_the_sweep_returns_only_to_what_has_changed(stage):
@@ -255,7 +232,7 @@ def test_the_sweep_returns_only_to_what_has_changed(stage):
 def test_of_two_tracks_on_one_face_its_owner_keeps_it(model, stage, monkeypatch, owner):
     image, tracker = stage(collins=150, hopper=450), Tracker(model, smooth=False)
     faces = tracker.update(image, 0)
-    monkeypatch.setattr("facetrail.tracking.tracker.REPLACED", -1)  # as if the two were much alike
+    monkeypatch.setattr(Gallery, "admits", lambda *_: True)  # as if the two were much alike
     monkeypatch.setattr(model.cascade, "follow", lambda *_: faces[owner])
     monkeypatch.setattr(model, "find", lambda *_, **__: [])
     assert ids([tracker.update(image, 1 / RATE)]) == [[owner]]
@@ -269,3 +246,98 @@ def test_a_face_that_is_found_late_is_traced_back_to_where_it_appeared(model, st
     traced = list(tracker.trace_back(hopper, zip(images[-2::-1], np.arange(29, 0, -1) / RATE, known, strict=False)))
     assert [face.id for face in traced] == [hopper.id] * 7
     assert [centre(face)[0] - centre(hopper)[0] for face in traced] == pytest.approx(range(-1, -8, -1), abs=1.5)
+
+
+def test_a_confident_fit_on_something_else_is_not_followed(model, stage, monkeypatch):
+    image, tracker = stage(collins=200), Tracker(model)
+    (face,) = tracker.update(image, 0)
+    monkeypatch.setattr(model.cascade, "follow", lambda *_: face)
+    monkeypatch.setattr(model, "find", lambda *_, **__: [])
+    assert tracker.update(image // 2 + 20, 1 / RATE)  # the light has changed
+    assert not tracker.update(255 - image, 2 / RATE)
+
+
+def test_someone_who_returns_after_a_minute_to_another_place_has_their_id(model, stage):
+    tracker = Tracker(model)
+    assert ids([tracker.update(stage(collins=150, hopper=450), 0)]) == [[0, 1]]
+    assert not any(tracker.update(stage(), second) for second in range(1, 60))
+    (face,) = tracker.update(stage(zoom=0.7, collins=500) // 2, 60)
+    assert face.id == 1
+
+
+def test_after_a_reset_ids_are_new(model, stage):
+    tracker = Tracker(model)
+    tracker.update(stage(collins=150), 0)
+    tracker.reset()
+    assert ids([tracker.update(stage(collins=150), 1 / RATE)]) == [[1]] and tracker.settled_ids() == {0: 0, 1: 1}
+
+
+@pytest.mark.parametrize("length", [1, 20])
+@pytest.mark.parametrize("fault", ["black", "white", "noise", "flash"])
+def test_spoilt_frames_cost_no_id_and_no_other_frame(model, stage, fault, length):
+    image = stage(collins=150, hopper=450)
+    noise = np.random.default_rng(0).integers(0, 256, image.shape, np.uint8)
+    spoilt = {"black": 0 * image, "white": 0 * image + 255, "noise": noise, "flash": cv2.multiply(image, 3)}[fault]
+    frames = tracked(model, [image] * 2 + [spoilt] * length + [image] * 2)
+    assert ids(frames)[-2:] == [[0, 1]] * 2 and centre(frames[-1][0])[0] > 300
+
+
+def test_the_chosen_person_is_followed_and_nobody_else_however_long_they_are_away(model, stage):
+    image = stage(collins=150, hopper=450)
+    tracker = Tracker(model, 1, anchors=model.detect(image)[1].points[list(model.scheme.anchors)])
+    assert ids([tracker.update(image, 0)]) == [[0]]
+    assert not any(tracker.update(stage(hopper=450 - 10 * step), step / 2) for step in range(1, 31))
+    (face,) = tracker.update(stage(collins=450, hopper=150), 16)
+    assert face.id == 0 and centre(face)[0] > 400 and tracker.settled_ids() == {0: 0}
+
+
+@pytest.mark.parametrize("length", [4, 15, 45])
+def test_an_id_is_not_carried_through_a_dissolve(model, stage, length):
+    before, after = stage(collins=300), stage(zoom=0.9, hopper=300)
+    after[:, :240], after[:, 360:] = 255 - after[:, :240], 255 - after[:, 360:]
+    tracker, shares = Tracker(model), [0] * 10 + list(np.linspace(0, 1, length + 2)) + [1] * 40
+    blends = (cv2.addWeighted(before, 1 - share, after, share, 0) for share in shares)
+    frames = [tracker.update(image, index / RATE) for index, image in enumerate(blends)]
+    assert tracker.settled_ids()[frames[-1][0].id] != 0
+
+
+def test_tracing_back_stops_at_a_cut_to_someone_else(model, stage):
+    tracker = Tracker(model, smooth=False)
+    (face,) = tracker.update(stage(collins=300), 1)
+    earlier = [(stage(collins=300), 0.9, []), (stage(hopper=300), 0.8, []), (stage(collins=300), 0.7, [])]
+    assert len(list(tracker.trace_back(face, earlier))) == 1
+
+
+@pytest.fixture(scope="module")
+def case(shared_data):
+    return lambda name: frames_of(shared_data.parent / "cases" / "faces" / f"{name}.mp4")
+
+
+def test_ids_stay_with_their_people_when_tiles_change_places(model, case):
+    images = case("gallery_swap")
+    frames = tracked(model, images)
+    assert ids(frames) == [[0, 1, 2, 3]] * len(images)
+
+    def portrait(index, face):
+        x, y = centre(face).astype(int)
+        return images[index][y - 40 : y + 40, x - 40 : x + 40].astype(float)
+
+    before, after = ([portrait(index, face) for face in frames[index]] for index in (0, -1))
+    assert [np.argmin([np.abs(one - other).mean() for other in after]) for one in before] == [0, 1, 2, 3]
+    assert sum(np.hypot(*(centre(a) - centre(b))) > 100 for a, b in zip(frames[0], frames[-1], strict=True)) == 2
+
+
+def test_an_infrared_strobe_costs_no_id(model, case):
+    assert ids(tracked(model, case("ir_strobe"))) == [[0], []] * 36
+
+
+def test_one_white_frame_costs_no_id(model, case):
+    found = ids(tracked(model, case("one_white_frame")))
+    assert found.count([0, 1]) == len(found) - 1 and [] in found
+
+
+def test_a_bystander_is_not_followed_while_the_chosen_person_is_covered(model, case):
+    anchors = [(95, 143), (113, 146), (139, 148), (158, 147), (102, 184), (146, 185)]
+    frames = tracked(model, case("covered_2s"), max_faces=1, anchors=anchors)
+    assert all(face.id == 0 and centre(face)[0] < 250 for faces in frames for face in faces)
+    assert all(frames[:15]) and not any(frames[15:75]) and all(frames[75 + RATE :])

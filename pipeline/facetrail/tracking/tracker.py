@@ -1,56 +1,124 @@
-"""Following every face from frame to frame, and deciding when and where to search for more."""
+"""Following faces from frame to frame. `search` says where to look for more, and `identity` says whose they are."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from enum import IntEnum
-from itertools import combinations
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import combinations, count
 
-import cv2
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from facetrail.align.finding import Window
 from facetrail.align.model import MIN_FACE, Model, checked_points, load_model
 from facetrail.errors import FacetrailError
+from facetrail.jit import kernel
 from facetrail.model.face import DOUBTFUL, Box, Face, Image, Points, box_around, checked_image, same_place
-from facetrail.tracking.following import (
-    REPLACED,
-    UNCHANGED,
-    Descriptor,
-    Observation,
-    Track,
-    brightness,
-    follow,
-    similarity,
-)
+from facetrail.tracking.appearance import Appearance
+from facetrail.tracking.identity import People, Person, View
+from facetrail.tracking.search import FLASH, SEARCH_TIME, Change, CutDetector, Searcher, brightness, correlation
 from facetrail.tracking.smoothing import CausalSmoother
 
-CLEAR = 0.7  # the mean confidence of a face's points from which its descriptor can be trusted
-MEMORY = 3.0  # seconds for which a lost face keeps its id
-SEARCH_TIME = 1.0  # seconds for which a window around a lost face is searched
 USUAL_INTERVAL = 1 / 30  # seconds, assumed between frames whose times are equal or unknown
+COAST = 0.2  # seconds for which a face is expected to go on moving
+FAR = 0.04  # face sizes, in x and y on average: a fit that ends this far from its start is made again
+SOON, SELDOM = 0.15, 1.0  # seconds between two views of a face: while it is new or unfamiliar, and otherwise
+FAMILIAR = 0.6  # the similarity with an earlier view
+# Two faces whose pixels correlate less than CHANGED are usually two people's, and more than UNCHANGED hardly ever.
+CHANGED, UNCHANGED = 0.7, 0.9
 
-SWEEP = 0.92  # seconds in which the whole picture is searched at every size
-DENSE_EVERY = 10  # sweeps
-BAND = 9  # a band's height, in sizes of the smallest face that it is searched for
-OVERLAP = 1.8  # in the same unit: the largest face of an octave is whole in one band or the next
-SAMPLES_ACROSS = 6  # pixels across the smallest face in which a change is sought
-NOISE = 8  # grey levels: a pixel that differs by no more has not changed
-WIDEST = 3  # sizes around a lost face that are searched for it; the sweep covers the rest
 
-SCENE_GRID = 20  # pixels across and down in a scene's descriptor
-# Cuts, in units of 1 less the similarity of two frames.
-SLIGHT, TOTAL = 0.12, 0.6  # never abrupt; always so
-ABRUPT = 3.0  # between those, times the recent changes, which motion makes large
-FADING = 0.9  # of the recent change, for each frame
-NOTICEABLE, WIDESPREAD = 10, 0.4  # grey levels; the share of the picture that a cut changes by so many
+@lru_cache
+def _triangles(points: int) -> NDArray[np.int64]:
+    return np.random.default_rng(0).integers(points, size=(320, 3))
+
+
+@kernel
+def _places(points: Points, triangles: NDArray[np.int64], width: int, height: int) -> NDArray[np.int64]:
+    places = np.empty((2, len(triangles)), np.int64)
+    for i in range(len(triangles)):
+        for axis in range(2):
+            place = 0.5 * points[triangles[i, 0], axis] + 0.3 * points[triangles[i, 1], axis]
+            place += 0.2 * points[triangles[i, 2], axis] + 0.5
+            places[axis, i] = min(place, (height if axis else width) - 1) if place > 0 else 0
+    return places
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """A face in one frame."""
+
+    face: Face
+    box: Box
+    pixels: Image  # from fixed places between the landmarks: a cheap sign of whether the face has changed
+
+    @classmethod
+    def of(cls, face: Face, image: Image) -> Observation:
+        places = _places(face.points, _triangles(len(face.points)), image.shape[1], image.shape[0])
+        return cls(face, box_around(face.points), brightness(image)[places[1], places[0]])
+
+
+def follow(model: Model, image: Image, last: Observation, shift: ArrayLike = (0.0, 0.0)) -> Observation | None:
+    """The face at the place of `last` in a neighbouring frame, earlier or later; None if there is none.
+
+    `shift` is how far it is expected to have moved, in pixels.
+    """
+    start = np.add(last.face.points, shift)
+    face = model.cascade.follow(image, start)
+    if face.confidence < DOUBTFUL or abs(face.points - start).mean() > FAR * last.box[2]:
+        face = model.cascade.follow(image, face.points)
+    return Observation.of(face, image) if face.confidence >= DOUBTFUL else None
+
+
+@dataclass(eq=False)
+class Track:
+    person: Person
+    last: Observation
+    time: float  # when it was last seen
+    viewed: Observation  # as it was when last described
+    view_time: float  # when a view last went into its gallery
+    view_interval: float = SOON
+    velocity: tuple[float, float] = (0.0, 0.0)  # pixels a second
+    usual_change: float = 0.0  # of late, in 1 less the correlation of two frames
+    reported: bool = False  # with `max_faces`, a face may be followed only to learn whose it is
+
+    @property
+    def lost(self) -> bool:
+        return self.person.left is not None
+
+    def expected_shift(self, time: float) -> tuple[float, float]:
+        seconds = 0.7 * min(abs(time - self.time), COAST)  # a little short, since the face may be slowing
+        return self.velocity[0] * seconds, self.velocity[1] * seconds
+
+    def changes_abruptly(self, seen: Observation) -> bool:
+        change, usual = 1 - correlation(seen.pixels, self.last.pixels), self.usual_change
+        self.usual_change = max(change, 0.9 * usual)
+        return change > min(max(2 * usual, 1 - UNCHANGED), 1 - CHANGED)
+
+    def has_drifted(self, seen: Observation) -> bool:
+        return correlation(seen.pixels, self.viewed.pixels) < CHANGED
+
+    def move(self, seen: Observation, time: float) -> None:
+        seconds, before, after = abs(time - self.time), self.last.box, seen.box
+        growth = (after[2] - before[2]) / 2
+        x, y = after[0] - before[0] + growth, after[1] - before[1] + growth
+        self.velocity = (x / seconds, y / seconds) if 0 < seconds <= COAST else (0.0, 0.0)
+        self.last, self.time = seen, time
+
+    def lose(self) -> None:
+        if not self.lost:
+            self.person.left, self.person.place = self.time, self.last.box
+
+    def rescale(self, x: float, y: float) -> None:
+        """The frames have changed their size by these factors."""
+        face = replace(self.last.face, points=self.last.face.points * (x, y))
+        self.last, self.velocity = replace(self.last, face=face, box=box_around(face.points)), (0.0, 0.0)
 
 
 class Tracker:
     """Give `update` the frames of one video, in order or in reverse.
 
     With `max_faces`, the largest faces are taken and kept. `anchors` are the scheme's anchor points of a face in the
-    first frame. `smooth` steadies the points from past frames alone.
+    first frame, whose place among those is never given to another. `smooth` steadies the points from past frames alone.
     """
 
     def __init__(
@@ -69,48 +137,72 @@ class Tracker:
         self.max_faces, self.min_face = max_faces or math.inf, min_face
         self._anchors = None if anchors is None else checked_points("anchors", anchors, len(self.model.scheme.anchors))
         self._smoother = CausalSmoother() if smooth else None
-        self._next_id = 0
-        self._time, self._given_time = 0.0, math.nan
+        self._appearance = Appearance()
+        self._people = People(distinctive=self._appearance.suits(self.model.shape.mean))
+        self._frame, self._time, self._given_time = 0, 0.0, math.nan
         self.reset()
 
     def reset(self) -> None:
         """Forget every face, and search the next frame afresh."""
+        for person in list(self._people.remembered):
+            self._people.forget(person)
         self._tracks: list[Track] = []
+        self._chosen: int | None = None  # the id of the face at the anchors
         self._size = (0, 0)
 
     def update(self, image: Image, time: float) -> list[Face]:
         """The faces in `image` (uint8, grey or RGB), by id. `time` is in seconds."""
         image = checked_image(image)
         elapsed = abs(time - self._given_time)
-        interval = elapsed if elapsed > 0 else USUAL_INTERVAL
-        self._time, self._given_time = self._time + min(interval, 2 * MEMORY), time
+        interval = min(elapsed, 60) if elapsed > 0 else USUAL_INTERVAL
+        self._frame, self._time, self._given_time = self._frame + 1, self._time + interval, time
         self._take_size(image)
-        change = self._follow_all(image, self._cuts.update(image))
-        memory = 0 if change is Change.CUT else MEMORY
-        self._tracks = [track for track in self._tracks if not track.lost or self._time - track.time < memory]
-        if self._anchors is not None:
-            self._start_from_anchors(image)
-        if sum(not track.lost for track in self._tracks) < self.max_faces:
-            self._admit(self._search(image, change, interval), image)
-
-        faces = [track.last.face for track in self._tracks if not track.lost]
+        change = self._cuts.update(image, interval)
+        viewed = self._follow_all(image, change)
+        followed = [track for track in self._tracks if not track.lost]
+        # A blend of two faces would lead from one person to the other, so the search waits until a dissolve is over.
+        fading = self._cuts.dissolving and len(followed) < len(self._tracks)
+        if (change is Change.CUT or fading) and not followed:
+            self._people.cut()
+        elif change > Change.NONE and followed and len(followed) == len(self._tracks):
+            change = Change.NONE  # every face is still there, so the scene is the same
+        if sum(track.reported for track in followed) < self.max_faces and not fading:
+            begun = self._find_more(image, interval, change)
+            if change > Change.NONE:
+                self._release_places(begun, change)
+            viewed += begun
+        if viewed:
+            self._people.recognise(viewed, self._time)
+            self._tracks = [track for track in self._tracks if track.person in self._people.remembered]
+        faces = [replace(track.last.face, id=self._people.id_of(track.person, self._frame)) for track in self._report()]
+        faces.sort(key=lambda face: face.id)
         return self._smoother.update(faces, self._time) if self._smoother else faces
 
     def settled_ids(self) -> dict[int, int]:
         """The final id of each id that `update` has given. Final ids count from 0 in order of first appearance."""
-        return {given: given for given in range(self._next_id)}
+        return self._people.settled_ids()
 
     def trace_back(self, face: Face, earlier: Iterable[tuple[Image, float, Sequence[Face]]]) -> Iterator[Face]:
         """Follow a face that the last `update` found back in time, until it is lost or meets another.
 
         `earlier` gives the frames before that one, the newest first: the image, its time and the faces that it has.
         """
-        last = next(track.last for track in self._tracks if track.last.face.id == face.id)
-        for image, _, others in earlier:
-            seen = follow(self.model, image, last) if image.shape[1::-1] == self._size else None
-            if not seen or any(o.id == face.id or same_place(seen.box, box_around(o.points)) for o in others):
+        found = next(track for track in self._tracks if track.person.id == face.id)
+        track = Track(found.person, found.last, self._given_time, found.last, self._time)
+        for frame, (image, time, faces) in zip(count(self._frame - 1, -1), earlier):
+            others = self._people.with_ids(other.id for other in faces)
+            if track.person in others or image.shape[1::-1] != self._size:
                 return
-            yield (last := seen).face
+            seen = follow(self.model, image, track.last, track.expected_shift(time))
+            if not seen or any(same_place(seen.box, box_around(other.points)) for other in faces):
+                return
+            if track.changes_abruptly(seen) or track.has_drifted(seen):
+                track.viewed = seen
+                if not track.person.gallery.admits(self._view(image, seen)):
+                    return
+            track.move(seen, time)
+            self._people.meet(track.person, others)
+            yield replace(seen.face, id=self._people.id_of(track.person, frame))
 
     def _take_size(self, image: Image) -> None:
         """A frame of another size than the last counts as a cut."""
@@ -119,179 +211,104 @@ class Tracker:
             return
         for track in self._tracks:
             track.rescale(width / self._size[0], height / self._size[1])
-        self._size, self._sweep, self._cuts = (width, height), Sweep(width, height, self.min_face), CutDetector()
+        self._size, self._cuts = (width, height), CutDetector()
+        self._search = Searcher(self.model, width, height, self.min_face)
 
-    def _recently_lost(self) -> list[Track]:
-        return [track for track in self._tracks if track.lost and self._time - track.time <= SEARCH_TIME]
+    def _view(self, image: Image, seen: Observation) -> View:
+        if self._people.distinctive:
+            descriptor = self._appearance.describe(image, seen.face.points)
+        else:  # another kind of object, for which no descriptor has been learned
+            centred = seen.pixels - seen.pixels.mean(dtype=np.float32)
+            descriptor = centred / (np.linalg.norm(centred) + 1)
+        return View(descriptor, float(seen.face.point_confidence.mean()), self._time)
 
-    def _follow_all(self, image: Image, change: Change) -> Change:
-        """Returns what is left of `change`: a face that is unchanged shows that the scene is too."""
-        followed = [track for track in self._tracks if not track.lost]
-        least = UNCHANGED if change else REPLACED
+    def _follow_all(self, image: Image, change: Change) -> list[Person]:
+        """Move each track on, or lose it. Returns the people of whom a new view was taken."""
+        self._tracks = [track for track in self._tracks if not track.lost or self._time - track.time <= SEARCH_TIME]
         seen = {
             track: found
-            for track in followed
-            if (found := follow(self.model, image, track.last, track.expected_shift(self._time), least))
+            for track in self._tracks
+            if change is not Change.BLANK
+            and (not track.lost or self._time - track.time <= FLASH)
+            and (found := follow(self.model, image, track.last, track.expected_shift(self._time)))
         }
-        # Of two tracks on one face, the one that it resembles less is lost.
+        # Of two tracks on one face, the one whose person it resembles less is lost.
         for pair in combinations(list(seen), 2):
             if pair[0] in seen and pair[1] in seen and same_place(seen[pair[0]].box, seen[pair[1]].box):
-                del seen[min(pair, key=lambda track: track.mean_similarity(seen[track]))]
-        for track in followed:
-            if track in seen:
-                track.see(seen[track], self._time)
-            else:
-                track.lost, track.lost_abruptly = True, bool(change) and not seen
-        return Change.NONE if seen else change
+                del seen[min(pair, key=lambda t: t.person.gallery.mean @ self._view(image, seen[t]).descriptor)]
+        viewed = []
+        for track, found in list(seen.items()):
+            in_doubt = track.changes_abruptly(found) or track.lost or change is Change.CUT or self._cuts.dissolving
+            waited = self._time - track.view_time
+            if not (in_doubt or waited >= track.view_interval or (waited >= SOON and track.has_drifted(found))):
+                continue
+            view, gallery = self._view(image, found), track.person.gallery
+            if in_doubt and not gallery.admits(view):
+                del seen[track]
+            elif waited >= SOON and not self._cuts.dissolving:  # or views of a blend would lead to the other face
+                familiar = gallery.resemblance(view) >= FAMILIAR and self._time - track.person.arrived > SELDOM
+                track.viewed, track.view_time, track.view_interval = found, self._time, SELDOM if familiar else SOON
+                gallery.add(view)
+                viewed.append(track.person)
+        for track in self._tracks:
+            if track not in seen:
+                track.lose()
+        for track, found in seen.items():
+            track.move(found, self._time)
+            if track.lost:
+                self._people.resume(track.person)
+        return viewed
 
-    def _start_from_anchors(self, image: Image) -> None:
-        face, self._anchors = self.model.fit(image, anchors=self._anchors), None
-        if face.confidence < DOUBTFUL:  # going on would track someone else in its place
-            raise FacetrailError("the anchors are on no face that the model can fit: check their order and the frame")
-        self._admit([face], image)
+    def _find_more(self, image: Image, interval: float, change: Change) -> list[Person]:
+        """Begin a track on each face that the search finds."""
+        begun = []
+        if self._anchors is not None:
+            face, self._anchors = self.model.fit(image, anchors=self._anchors), None
+            if face.confidence < DOUBTFUL:  # going on would track someone else in its place
+                raise FacetrailError(
+                    "the anchors are on no face that the model can fit: check their order and the frame"
+                )
+            begun.append(self._begin(face, image))
+            self._chosen = self._people.id_of(begun[0], self._frame)
+        known = [track.last.face.points for track in self._tracks if not track.lost]
+        lost = [(track.last.face.points, self._time - track.time) for track in self._tracks if track.lost]
+        return begun + [self._begin(face, image) for face in self._search.find(image, interval, change, known, lost)]
 
-    def _search(self, image: Image, change: Change, interval: float) -> list[Face]:
-        taken = [track.last.box for track in self._tracks if not track.lost]
-        if not self.model.has_detector:
-            return self.model.find(image, [], self.min_face, taken=taken)
-        faces: list[Face] = []
+    def _begin(self, face: Face, image: Image) -> Person:
+        seen = Observation.of(face, image)
+        person = self._people.arrive(self._view(image, seen), seen.box)
+        self._tracks.append(Track(person, seen, self._time, seen, self._time))
+        return person
 
-        def search(windows: list[Window], shapes: Sequence[Points] = (), dense: bool = False) -> None:
-            found = self.model.find(
-                image, windows, self.min_face, starts=shapes, taken=taken, dense=dense, exhaustive=change is Change.CUT
-            )
-            taken.extend(box_around(face.points) for face in found)
-            faces.extend(found)
+    def _release_places(self, begun: list[Person], change: Change) -> None:
+        """After a cut, or one to someone else in the same seat, nobody need wait for the faces that were lost."""
+        boxes = [track.last.box for track in self._tracks if track.person in begun]
+        for track in self._tracks:
+            if track.lost and (change is Change.CUT or any(same_place(track.last.box, box) for box in boxes)):
+                track.reported = False
 
-        for track in self._recently_lost():
-            if track.is_due(self._time):
-                near = window_around(image, track.last.box, track.reach(self._time), self.min_face)
-                at_once = track.searched <= track.time
-                window = Window.whole(image, near.smallest, near.largest) if at_once else near
-                # The detector misses faces that are turned or rolled; their last shape may still find them.
-                search([] if change else [window], [track.last.face.points], dense=not at_once)
-                track.searched = self._time
-        dense = change is Change.CUT or self._sweep.dense
-        if windows := [Window.whole(image, self.min_face)] if change else self._sweep.due(image, interval):
-            search(windows, dense=dense)
-        if faces or self._recently_lost():  # a face that stands still may be free to be taken now
-            self._sweep.forget()
-        return sorted(faces, key=lambda face: -box_around(face.points)[2])
+    def _report(self) -> list[Track]:
+        """The tracks in view that `max_faces` has room for.
 
-    def _admit(self, faces: list[Face], image: Image) -> None:
-        """Give each face, the largest first, the id of the lost track that matches it best, or a new one."""
-        new = [Observation.of(face, image) for face in faces if face.confidence >= DOUBTFUL]
-        matches = [
-            (track.affinity(seen, self._time), track, seen) for seen in new for track in self._tracks if track.lost
-        ]
-        for affinity, track, seen in sorted(matches, key=lambda entry: -entry[0]):
-            if affinity > 0 and track.lost and seen in new:
-                track.see(seen.with_id(track.last.face.id), self._time)
-                new.remove(seen)
-        for seen in new:
-            lost = self._recently_lost()
-            if seen.face.point_confidence.mean() < CLEAR and any(t.could_be_at(seen.box, self._time) for t in lost):
-                continue  # probably a lost face, too hidden to be recognised
-            if len(self._tracks) >= self.max_faces:
-                # A lost face holds its place for a while, so that the tracker does not jump to a bystander.
-                holding = [t for t in lost if not (t.lost_abruptly and same_place(seen.box, t.last.box))]
-                self._tracks = [track for track in self._tracks if not track.lost or track in holding]
-            if len(self._tracks) < self.max_faces:
-                self._tracks.append(Track.begin(seen.with_id(self._next_id), self._time))
-                self._next_id += 1
+        A lost face holds its place while it is searched for, so that the tracker does not jump to a bystander.
+        """
+        present = [track for track in self._tracks if not track.lost]
+        if self.max_faces == math.inf:
+            return present
+        chosen = [track for track in present if self._is_chosen(track)]
+        others = [t for t in self._tracks if (t.reported or not t.lost) and not self._is_chosen(t)]
+        others.sort(key=lambda track: (-max(track.person.reported, self._time - SEARCH_TIME), -track.last.box[2]))
+        room = int(self.max_faces) - (self._chosen is not None)
+        reported = chosen + [track for track in others[:room] if not track.lost]
+        for track in present:
+            track.reported = track in reported
+            if track.reported:
+                track.person.reported = self._time
+            elif len(reported) == self.max_faces:
+                track.lose()
+        if len(reported) == self.max_faces:
+            self._tracks = reported
+        return reported
 
-
-def window_around(image: Image, box: Box, reach: float, min_face: float) -> Window:
-    """Where a face that was in `box` may be now, if it moved by up to `reach` times its size."""
-    x, y, side, _ = box
-    margin = min(reach, WIDEST) * side
-    left, top = max(int(x - margin), 0), max(int(y - margin), 0)
-    right, bottom = min(int(x + side + margin), image.shape[1]), min(int(y + side + margin), image.shape[0])
-    smallest = max(0.78 * side, min_face)
-    return Window(left, top, right, bottom, smallest, 1.9 * smallest)
-
-
-class Sweep:
-    """Deals out a search of the whole picture over the frames of SWEEP seconds, again and again."""
-
-    def __init__(self, width: int, height: int, min_face: float) -> None:
-        self.windows = []
-        size = min_face
-        while (bands := round(height / (BAND * size))) > 1:
-            step = (height - OVERLAP * size) / bands
-            tops = (int(band * step) for band in range(bands))
-            self.windows += [
-                Window(0, top, width, min(math.ceil(top + step + OVERLAP * size), height), size, 2 * size)
-                for top in tops
-            ]
-            size *= 2
-        self.windows.append(Window(0, 0, width, height, size))
-        self.cost = sum(window.cost for window in self.windows)
-        self.done, self.credit = 0, 0.0
-        self._searched: dict[Window, Image] = {}  # a few pixels of each window, as they were when last searched
-
-    @property
-    def dense(self) -> bool:
-        """Most sweeps are sparse; now and then one also finds the faces that are hard to see."""
-        return self.done // len(self.windows) % DENSE_EVERY == DENSE_EVERY - 1
-
-    def due(self, image: Image, seconds: float) -> list[Window]:
-        """The windows to search in a frame that comes `seconds` after the last."""
-        self.credit += min(seconds / SWEEP, 1) * self.cost
-        windows: list[Window] = []
-        dense = self.dense
-        while self.credit > 0 and len(windows) < len(self.windows):
-            windows.append(self.windows[self.done % len(self.windows)])
-            self.credit -= windows[-1].cost
-            self.done += 1
-        return windows if dense else [part for window in windows if (part := self._changed(image, window))]
-
-    def forget(self) -> None:
-        """The next sweep leaves nothing out."""
-        self._searched.clear()
-
-    def _changed(self, image: Image, window: Window) -> Window | None:
-        """The columns of a window that have changed since its last search. Most cameras stand still."""
-        if window.largest == math.inf:
-            return window
-        step = max(int(window.smallest / SAMPLES_ACROSS), 1)
-        now = brightness(image)[window.top : window.bottom : step, ::step].copy()
-        before = self._searched.setdefault(window, now)
-        if before is now:
-            return window
-        columns = np.flatnonzero(np.count_nonzero(cv2.absdiff(now, before) > NOISE, axis=0) > 1)
-        if not len(columns):
-            return None
-        first, end = int(columns[0]), int(columns[-1]) + 1
-        before[:, first:end] = now[:, first:end]
-        margin = int(window.largest)
-        return window._replace(left=max(first * step - margin, 0), right=min(end * step + margin, window.right))
-
-
-class Change(IntEnum):
-    NONE = 0
-    PARTIAL = 1  # abrupt, in a part of the picture: a sudden movement, or a cut to someone else in the same room
-    CUT = 2
-
-
-class CutDetector:
-    def __init__(self) -> None:
-        self._scene: Descriptor | None = None
-        self._recent = 0.0
-
-    def update(self, image: Image) -> Change:
-        """The first frame is a cut."""
-        before, self._scene = self._scene, scene_descriptor(image)
-        if before is None:
-            return Change.CUT
-        change, recent = 1 - similarity(before, self._scene), self._recent
-        self._recent = max(change, FADING * recent)
-        if change < min(max(ABRUPT * recent, SLIGHT), TOTAL):
-            return Change.NONE
-        changed = np.abs(before.astype(int) - self._scene) > NOTICEABLE
-        return Change.CUT if changed.mean() > WIDESPREAD else Change.PARTIAL
-
-
-def scene_descriptor(image: Image) -> Descriptor:
-    down, across = (max(length // SCENE_GRID, 1) for length in image.shape[:2])
-    return brightness(image)[down // 2 :: down, across // 2 :: across].flatten()
+    def _is_chosen(self, track: Track) -> bool:
+        return self._chosen is not None and track.person.id == self._chosen

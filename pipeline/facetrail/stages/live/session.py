@@ -19,10 +19,10 @@ from facetrail.model.face import box_around, covered_share
 from facetrail.model.shape import similarity, transform
 from facetrail.stages.pipeline import measure_faces, track_faces
 from facetrail.stages.settings import TrackerSettings
-from facetrail.tracking.following import face_descriptor
+from facetrail.tracking.appearance import Appearance
 from facetrail.tracking.measures import Gauge
 from facetrail.tracking.smoothing import CausalSmoother
-from facetrail.tracking.tracker import Tracker
+from facetrail.tracking.tracker import Observation, Tracker
 from facetrail.video.frame import Frame
 from facetrail.video.sources import RETRY, Source, find_source
 
@@ -110,14 +110,16 @@ def _warm_up(model: Model) -> None:
     noise.flags.writeable = False  # as a decoder's luma is
     face = model.cascade.follow(noise, model.fit(noise, box=(100, 60, 120, 120)).points)
     tracker, smoother = Tracker(model), CausalSmoother()
-    for moment in (0.0, 0.1):
+    for moment in (0.0, 0.1, 0.2, 0.3):
         tracker.update(noise, moment)
         smoother.update([face], moment)
     # Noise gives the detector nothing to work on, and the tracker no face.
     strongest(np.ones((1, 7)))
     covered_share(box_around(face.points), box_around(face.points))
     transform(similarity(1.0, 0.0, 0.0, 0.0), face.points)
-    face_descriptor(noise, face.points)
+    Observation.of(face, noise)
+    appearance = Appearance()
+    appearance.describe(noise, appearance.mean)
     Gauge(model.scheme).values(face.points, face.point_confidence)
 
 

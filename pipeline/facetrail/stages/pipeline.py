@@ -32,8 +32,9 @@ from facetrail.video.reader import Video
 _DECODED_AHEAD = 8  # frames; half as many where later stages hold pictures too
 
 LOOK_BACK = 1.25  # seconds; a little longer than the tracker takes to search the whole picture
-# Of the pictures that are held for that long, in pixels as they were filmed. Those past the first limit are halved.
+# The pictures that are held, in pixels as they were filmed. Past the first limit they are halved, to save memory.
 _WHOLE_PIXELS, _HELD_PIXELS = 40 * 1920 * 1080, 320 * 1920 * 1080
+_LARGE = 3e6  # pixels; most such pictures would be halved anyway, so only the newest two are whole
 
 
 def file_tracker(model: Model, settings: Settings) -> Tracker:
@@ -98,7 +99,7 @@ def trace_faces(frames: Iterable[Frame], tracker: Tracker, keep_pictures: bool =
 
             picture = frame.picture if keep_pictures else None
             held.append(_HeldFrame(replace(frame, picture=picture, faces=faces), image, image.shape))
-            if len(held) > (whole := _WHOLE_PIXELS // image.size):
+            if len(held) > (whole := _WHOLE_PIXELS // image.size if image.size < _LARGE else 2):
                 held[-1 - whole].halve()
             # No face can be followed back through a frame that is full.
             most = 0 if len(faces) >= tracker.max_faces else _HELD_PIXELS // image.size

@@ -12,6 +12,7 @@ from facetrail.model.scheme import face87
 from facetrail.tracking.pose import rotation
 from facetrail.tracks import parquet
 from facetrail.tracks.convert import convert_tracks
+from facetrail.tracks.edit import name_ids
 from facetrail.tracks.files import open_table, write_table
 
 
@@ -70,7 +71,6 @@ def test_openfaces_own_spacing_and_extra_columns_are_read(tmp_path):
     assert tracks.points.tolist() == [[[10.5, 20.5], [11.5, 21.5]]]
 
 
-@pytest.mark.skipif(sys.version_info >= (3, 15), reason="movement needs h5py, which has no build for Python 3.15")
 def test_openfaces_columns_are_read_in_any_letter_case(table, tmp_path):
     [path] = convert_tracks(table, tmp_path / "of.csv", "openface")
     (tmp_path / "capitals.csv").write_text(path.read_text().upper())
@@ -98,12 +98,14 @@ def test_deeplabcuts_padding_is_no_point_and_the_scene_is_no_individual(tmp_path
     assert_array_equal(tracks.points, [[[np.nan, np.nan], [3, 4]]])
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="movement needs h5py, which has no build for Python 3.15")
 def test_movement_loads_each_ids_deeplabcut_file_with_frames_in_place(table, tmp_path):
     from movement.io.load_poses import from_dlc_file
 
-    tracks = read_tracks(table)
-    paths = convert_tracks(table, tmp_path / "dlc.csv", "deeplabcut")
+    tracks = name_ids(read_tracks(table), {3: "Zoë"})
+    paths = write_tracks(tracks, tmp_path / "dlc.csv", "deeplabcut")
     assert [path.name for path in paths] == ["dlc.face0.csv", "dlc.face3.csv"]
+    assert from_dlc_file(paths[1]).individual.values.tolist() == ["Zoë"]
     for path, face in zip(paths, (0, 3), strict=True):
         poses, own = from_dlc_file(path), tracks.select(tracks.face == face)
         assert tuple(poses.keypoint.values) == face87().points

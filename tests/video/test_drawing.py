@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays
 
 from facetrail.model.face import Face
 from facetrail.model.scheme import Scheme, face87
-from facetrail.video.drawing import draw_faces, part_colours
+from facetrail.video.drawing import Painter, draw_faces, part_colours
 
 KITE = Scheme("kite", ("top", "right", "tail", "left"), curves={"outline": (0, 1, 2, 3, 0)})
 POINTS = np.array([[150.0, 60], [250, 150], [150, 280], [50, 150]])
@@ -41,6 +41,20 @@ def test_lines_are_scaled_to_the_face():
 
 def test_ids_look_different():
     assert (drawn(face_id=1) != drawn(face_id=7)).any()
+
+
+def test_a_name_is_drawn_in_its_own_letters_or_with_a_warning(caplog, monkeypatch):
+    monkeypatch.setattr("facetrail.video.lettering._FONT_FOLDERS", ())
+
+    def labelled(name):
+        rgb = np.zeros((300, 300, 3), np.uint8)
+        Painter(KITE, {0: name}).draw_rgb(rgb, [Face(POINTS, 1.0, np.ones(4))])
+        return rgb.tobytes()
+
+    assert len({drawn().tobytes(), *map(labelled, ["Zoë", "Zoé", "Zo?", "Яна", "???"])}) == 6
+    assert not caplog.text
+    labelled("李明")
+    assert "no installed font" in caplog.text
 
 
 def test_mirror_parts_share_a_colour():

@@ -37,7 +37,7 @@ def train(
     method: Annotated[
         Literal["default", "paper"], Option(help="'paper' is the published method, without our additions.")
     ] = "default",
-    effort: Annotated[float, Option(help="Scales the number of augmented views, and so the time.")] = 1.0,
+    effort: Annotated[float, Option(help="Scales the number of augmented samples, and so the time.")] = 1.0,
     mirror: Annotated[bool, Option(help="Also learn from mirror images, if the scheme names the pairs.")] = True,
     detector: Annotated[
         bool | None, Option(help="Train a detector too. [default: unless the object fills its pictures]")

@@ -4,8 +4,9 @@ import io
 import json
 import zipfile
 import zlib
+from collections.abc import Mapping
 from tokenize import TokenError
-from typing import Any
+from typing import Any, get_origin
 
 import cattrs
 import numpy as np
@@ -19,6 +20,10 @@ from facetrail.model.scheme import Scheme
 FORMAT_VERSION = 2
 LARGEST = 256 * 2**20  # bytes, packed or unpacked
 
+# A field that we do not know would change what the model does, so it is refused rather than passed over.
+_converter = cattrs.Converter(forbid_extra_keys=True, detailed_validation=False)
+_converter.register_structure_hook_func(lambda kind: get_origin(kind) in (NDArray, np.ndarray), lambda array, _: array)
+
 
 def encode_model(parameters: Parameters) -> bytes:
     arrays: dict[str, Any] = {}
@@ -26,7 +31,7 @@ def encode_model(parameters: Parameters) -> bytes:
     def describe(value: Any) -> Any:
         if not isinstance(value, np.ndarray):
             return vars(value)
-        arrays[name := str(len(arrays))] = value
+        arrays[name := f"array.{len(arrays)}"] = value
         return name
 
     kinds = {cls: kind for kind, cls in KINDS.items()}
@@ -51,10 +56,9 @@ def decode_model(content: bytes, source: str) -> Parameters:
             header = upgrade_version_1(header)
         if header["format_version"] > FORMAT_VERSION or any(each["kind"] not in KINDS for each in header["components"]):
             raise FacetrailError(f"{source}: made by a newer facetrail; upgrade to use it")
-        # A field that we do not know would change what the model does, so it is refused rather than passed over.
-        converter = cattrs.Converter(forbid_extra_keys=True, detailed_validation=False)
-        converter.register_structure_hook_func(_is_array, lambda name, _: arrays[name])
-        components: Any = tuple(converter.structure(each, KINDS[each.pop("kind")]) for each in header["components"])
+        components: Any = tuple(
+            _converter.structure(_with_arrays(each, arrays), KINDS[each["kind"]]) for each in header["components"]
+        )
         scheme = Scheme.from_dict(header["scheme"], source)
         parameters = Parameters(scheme, dict(header["settings"]), bool(header["mirrored"]), components)
         parameters.check()
@@ -66,8 +70,13 @@ def decode_model(content: bytes, source: str) -> Parameters:
     return parameters
 
 
-def _is_array(annotation: Any) -> bool:
-    return getattr(annotation, "__origin__", None) in (NDArray, np.ndarray)
+def _with_arrays(value: Any, arrays: Mapping[str, Any]) -> Any:
+    """A component's fields, with each array in place of its name."""
+    if isinstance(value, dict):
+        return {key: _with_arrays(each, arrays) for key, each in value.items() if key != "kind"}
+    if isinstance(value, list):
+        return [_with_arrays(each, arrays) for each in value]
+    return arrays[value] if isinstance(value, str) and value in arrays else value
 
 
 def upgrade_version_1(header: dict[str, Any]) -> dict[str, Any]:

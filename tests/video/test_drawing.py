@@ -6,6 +6,7 @@ from hypothesis.extra.numpy import arrays
 
 from facetrail.model.face import Face
 from facetrail.model.scheme import Scheme, face87
+from facetrail.tracking.pose import rotation
 from facetrail.video.drawing import Painter, draw_faces, part_colours
 
 KITE = Scheme("kite", ("top", "right", "tail", "left"), curves={"outline": (0, 1, 2, 3, 0)})
@@ -30,6 +31,21 @@ def test_a_doubtful_point_is_a_red_ring_on_a_faded_curve():
     assert (sure[150, 250] == 255).all() and doubtful[150, 250].max() < 160
     assert doubtful[150, 252, 0] > 200 > 100 > doubtful[150, 252, 1]
     assert doubtful[120:140].sum() < 0.7 * sure[120:140].sum()
+
+
+@pytest.mark.parametrize(("yaw", "shown"), [(0, True), (80, False), (-80, False)])
+def test_the_doubtful_far_side_of_a_profile_is_left_out(yaw, shown):
+    head = np.array(face87().head.shape_3d)
+    points = (head @ rotation(yaw, 0, 0).T)[:, :2] * 100 + 150
+    confidence = np.where(head[:, 0] * (yaw or 1) > 0.01, 0.1, 1)
+
+    def has_red(confidence):
+        red, green, _ = drawn(points, confidence, face87()).transpose(2, 0, 1).astype(int)
+        return (red - green > 130).any()
+
+    assert has_red(confidence) == shown
+    confidence[[36, 45]] = 0.1
+    assert has_red(confidence), "a covered point on the near side is still marked"
 
 
 def test_lines_are_scaled_to_the_face():

@@ -25,6 +25,7 @@ PALETTE: tuple[Colour, ...] = (
 )  # fmt: skip
 POINT, DOUBT, TAG = (255, 255, 255), (255, 60, 48), (24, 24, 28)
 FADED = 0.3  # the opacity of a curve near a doubtful point
+TURNED = 0.8  # a head is turned well away if its normaliser has shrunk to this share of its length from the front
 
 # In parts of the face's size, with a least size in pixels.
 LINE_RADIUS, LEAST_LINE_RADIUS = 0.0036, 0.55
@@ -66,6 +67,11 @@ class Painter:
         self._yuv = RGB_TO_YUV @ self._rgb + [[16], [128], [128]]
         spans = [(*span, colour) for colour, curve in enumerate(scheme.curves.values(), 3) for span in _spans(curve)]
         self._spans = np.array(spans, np.int64).reshape(-1, 5)
+        self._sides, self._normaliser = None, list(scheme.normaliser)
+        if scheme.head.shape_3d and scheme.mirror:
+            frontal = np.array(scheme.head.shape_3d)[:, :2].copy()
+            self._sides = np.sign(frontal[:, 0] - frontal[list(scheme.mirror), 0])  # 0 on the middle line
+            self._frontal_span = math.dist(*frontal[self._normaliser]) / box_around(frontal)[2]
 
     def warm_up(self) -> None:
         """Load the kernels now, not when the first face appears."""
@@ -100,9 +106,19 @@ class Painter:
         doubtful = face.point_confidence < DOUBTFUL
         line_radius = max(size * LINE_RADIUS, LEAST_LINE_RADIUS)
         radius = max(size * POINT_RADIUS, LEAST_POINT_RADIUS)
-        curves = _curve_strokes(points, self._spans, np.where(doubtful, FADED, 1.0), line_radius)
+        opacity = np.where(doubtful, FADED, 1.0)
+        if doubtful.any():
+            opacity[doubtful & self._far_side(points, size, face.point_confidence)] = 0
+        curves = _curve_strokes(points, self._spans, opacity, line_radius)
         styles = np.array([[radius, -1, 1, 0], [2 * radius, 1.1 * radius, 1, 1]])  # RADIUS, HOLE, OPACITY, COLOUR
-        return np.concatenate([curves, np.concatenate([points, points, styles[doubtful.astype(int)]], axis=1)])
+        dots = np.concatenate([points, points, styles[doubtful.astype(int)]], axis=1)
+        return np.concatenate([curves, dots[opacity > 0]])
+
+    def _far_side(self, points: np.ndarray, size: float, confidence: np.ndarray) -> np.ndarray:
+        """The points on the far side of a head that is turned well away. Drawn, they would clutter the near side."""
+        if self._sides is None or math.dist(*points[self._normaliser]) > TURNED * self._frontal_span * size:
+            return np.zeros(len(points), bool)
+        return self._sides == -np.sign(confidence @ self._sides)
 
 
 def _spans(curve: Sequence[int]) -> list[tuple[int, ...]]:

@@ -196,21 +196,30 @@ def test_a_corrected_frame_decides_who_is_followed_from_there(model, stage):
     assert np.array_equal(follow(model, after, corrected).face.points, seen.face.points)  # no step leaves a trace
 
 
+def test_a_point_that_is_suddenly_covered_is_doubted_in_that_very_frame(model, stage):
+    image = stage(collins=300)
+    (face,) = model.detect(image)
+    masked = cv2.fillPoly(image.copy(), [face.points[[*range(2, 15), 29]].round().astype(np.int32)], 200)
+    for frames in range(2, 6):  # whenever the confidence network last ran
+        *_, (before,), (after,) = tracked(model, [image] * frames + [masked])
+        assert after.point_confidence[48:68].max() < 0.5 < before.point_confidence[48:68].min()
+
+
 def test_a_step_starts_where_a_moving_face_is_heading(model, stage, monkeypatch):
     starts, step = [], model.cascade.follow
     tracker = Tracker(model, smooth=False)
     for index in range(4):
         (last,) = tracker.update(stage(collins=200 + 8 * index), index / RATE)
-    monkeypatch.setattr(model.cascade, "follow", lambda image, start: starts.append(start) or step(image, start))
+    monkeypatch.setattr(model.cascade, "follow", lambda image, start, _: starts.append(start) or step(image, start))
     tracker.update(stage(collins=232), 4 / RATE)
     assert (starts[0] - last.points).mean(axis=0) == pytest.approx([6, 0], abs=2)
 
 
-@pytest.mark.parametrize(("jump", "covered"), [(2, 1), (40, 30)])
+@pytest.mark.parametrize(("jump", "covered"), [(2, 1), (24, 18), (40, 35)])
 def test_only_a_fit_that_ends_far_from_its_start_is_made_again(model, stage, monkeypatch, jump, covered):
     image = stage(collins=200)
     (face,) = model.detect(image)
-    halfway = lambda _, start: replace(face, points=(start + np.add(face.points, (jump, 0))) / 2)  # noqa: E731
+    halfway = lambda _, start, __: (replace(face, points=(start + np.add(face.points, (jump, 0))) / 2), None)  # noqa: E731
     monkeypatch.setattr(model.cascade, "follow", halfway)
     seen = follow(model, stage(collins=200 + jump), Observation.of(face, image))
     assert seen.face.points == pytest.approx(np.add(face.points, (covered, 0)))

@@ -129,26 +129,29 @@ def train_confidence(found: Outcomes, work: Work) -> tuple[EarlyRejector, Confid
 
 
 def adapt_confidence(cascade: Cascade, found: Outcomes, prior: float) -> tuple[EarlyRejector, ConfidenceHead]:
-    def refit(mlp: MLP, features: Floats, weights: Floats, share: float) -> MLP:
+    def refit(mlp: MLP, features: Floats, weights: Floats, shares: Floats) -> MLP:
         """Logistic regression by Newton's method, penalised by how much the base's own log-odds would change."""
         hidden = np.array([np.append(hidden_units(mlp, row), 1) for row in features], np.float64)
         outputs, root = output_weights(mlp), mlp.moments.astype(np.float64)
-        penalty, own = prior * CURVATURE * root.T @ root + 1e-6 * np.eye(len(root)), (1 - share) * hidden
+        penalty = prior * CURVATURE * root.T @ root + 1e-6 * np.eye(len(root))
         for k, output in enumerate(outputs):
-            base, change = own @ output + share * found.network_odds[:, k], np.zeros(len(output))
+            own = (1 - shares[k]) * hidden
+            base, change = own @ output + shares[k] * found.network_odds[:, k], np.zeros(len(output))
             # With the loss's greatest curvature in place of its own, each step is safe and one inverse serves all.
-            inverse = np.linalg.inv((own.T * weights[:, k]) @ own / (4 * len(own)) + penalty)
+            scaled = (1 - shares[k]) ** 2 * penalty  # it is the change of the mean log-odds that counts
+            inverse = np.linalg.inv((own.T * weights[:, k]) @ own / (4 * len(own)) + scaled)
             for _ in range(30):
                 slopes = (_probability(base + own @ change) - found.targets[:, k]) * weights[:, k]
-                change -= inverse @ (own.T @ slopes / len(own) + penalty @ change)
+                change -= inverse @ (own.T @ slopes / len(own) + scaled @ change)
             output += change
         return copy.replace(mlp, output=quantised(outputs[:, :-1], outputs[:, -1]))
 
+    alone = np.zeros_like(found.targets[0])
     rejector, head = cascade.parameters.one(EarlyRejector).mlp, cascade.parameters.one(ConfidenceHead).mlp
     return (
-        EarlyRejector(refit(rejector, found.first_features, found.weights * ~found.astray[:, None], 0)),
+        EarlyRejector(refit(rejector, found.first_features, found.weights * ~found.astray[:, None], alone)),
         ConfidenceHead(
-            refit(head, found.features, found.weights, cascade.visibility.share if cascade.visibility else 0)
+            refit(head, found.features, found.weights, cascade.visibility.shares if cascade.visibility else alone)
         ),
     )
 

@@ -29,8 +29,9 @@ BOXED_SETS = ("scenes-train", "boxes-train")
 HELD_OUT = 10  # one photo in so many is never trained on; the settings were chosen on those
 
 PROPOSAL_WEIGHT = 0.25
-VERIFICATION = Verification(least_odds=2.2, disagreement=0.1, margin=1.5)
-NETWORK_SHARE = 0.6
+VERIFICATION = Verification(least_odds=2.5, disagreement=0.1, margin=1.5)
+NETWORK_SHARE, NETWORK_FACE_SHARE = 0.4, 0.8
+CAUTION = 0.4  # taken from each point's log-odds: trusting a covered point does more harm than doubting a visible one
 
 
 def is_held_out(picture: LabelledPicture) -> bool:
@@ -68,7 +69,11 @@ def training_labels(folder: Path) -> Labels:
 
 def thresholds_step(model: Parameters, _: steps.Training) -> Parameters:
     proposals = copy.replace(model.one(ProposalNetwork), weight=PROPOSAL_WEIGHT)
-    confidence = copy.replace(model.one(ConfidenceNetwork), share=NETWORK_SHARE)
+    *layers, last = (network := model.one(ConfidenceNetwork)).layers
+    biases = last.biases.copy()
+    biases[1:] -= CAUTION / NETWORK_SHARE
+    layers.append(copy.replace(last, biases=biases))
+    confidence = copy.replace(network, layers=tuple(layers), share=NETWORK_SHARE, face_share=NETWORK_FACE_SHARE)
     model = model.with_all(ProposalNetwork, proposals).with_all(ConfidenceNetwork, confidence)
     return model.with_all(Verification, VERIFICATION)
 

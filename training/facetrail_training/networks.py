@@ -29,7 +29,8 @@ Sample = tuple[np.ndarray, ...]  # the pixels, then what the loss needs
 Loss = Callable[..., torch.Tensor]  # from the output maps and the rest of a batch of samples
 
 PATCH = 4  # the first layer has this stride, and a side of three times as much
-BATCH, ROUNDS = 128, 24
+BATCH = 128
+PROPOSAL_ROUNDS, CONFIDENCE_ROUNDS = 24, 41
 SAMPLES, REUSE = 20_000, 4  # drawn in each round, and how often each is seen; drawing takes as long as learning
 RATE, DECAY, BIAS_RATE = 0.012, 0.06, 0.004
 
@@ -45,22 +46,25 @@ KEPT_ROUNDS = 6  # for which a false alarm is drawn again
 # The confidence network.
 CONFIDENCE_LAYERS = ((32, 3, 1), (48, 3, 2), (48, 3, 1), (64, 3, 1))
 FACE, CANVAS = 48, 64
+SEARCHED_SCENES = 2400  # for false alarms
 POINTS_WEIGHT = 2.0  # of the points' mean loss, beside the face's
 
 
 def proposal_network_step(model: Parameters, training: Training) -> Parameters:
     shape, size = model.one(ShapeModel), 48
     samplers = training.sampler(model, size=size), training.sampler_of(training.boxed(model), shape.mean, size=size)
-    network = train_proposal_network(shape, *samplers, _all_scenes(training), _rounds(training), training.work)
+    network = train_proposal_network(
+        shape, *samplers, _all_scenes(training), _scaled(training, PROPOSAL_ROUNDS), training.work
+    )
     return model.with_all(ProposalNetwork, network)
 
 
 def confidence_network_step(model: Parameters, training: Training) -> Parameters:
     cascade, size, work = Cascade(model), 72, training.work
     boxed = training.sampler_of(with_fits(cascade, training.boxed(model), work), cascade.shape.mean, size=size)
-    scenes = _some(_all_scenes(training), 100 * _rounds(training), work.rng("Confidence network: scenes"))
+    scenes = _some(_all_scenes(training), _scaled(training, SEARCHED_SCENES), work.rng("Confidence network: scenes"))
     labelled, background = training.sampler(model, marked=MARKED, size=size), training.false_alarms(model, scenes, 30)
-    network = train_confidence_network(cascade, labelled, boxed, background, _rounds(training), work)
+    network = train_confidence_network(cascade, labelled, boxed, background, _scaled(training, CONFIDENCE_ROUNDS), work)
     return model.with_all(ConfidenceNetwork, network)
 
 
@@ -68,8 +72,8 @@ def _all_scenes(training: Training) -> list[Scene]:
     return read_scenes(training.labels, len(training.labels.pictures), training.work)
 
 
-def _rounds(training: Training) -> int:
-    return math.ceil(ROUNDS * training.settings.effort)
+def _scaled(training: Training, amount: int) -> int:
+    return math.ceil(amount * training.settings.effort)
 
 
 class Model(nn.Module):

@@ -51,6 +51,8 @@ from facetrail.model.shape import (
 
 # Fed its own output frame after frame, a learned correction drifts; a start made of a few modes cannot.
 START_MODES = 10
+REUSES, NOTICEABLE = 3, 0.2  # the network runs again after so many steps, or once a confidence has changed this much
+SURE = 4.0  # the head's log-odds of a face below which it runs at every step
 TINY = 1e-12  # keeps a confidence of 0 or 1 from dividing by zero
 
 
@@ -58,6 +60,14 @@ class Observation(NamedTuple):
     fitted: Points  # on the canvas
     features: Floats
     to_picture: Matrix
+
+
+class Cached(NamedTuple):
+    """The confidence network's last result for a face. It costs a fifth of a step, and seldom changes."""
+
+    head_odds: Floats  # at that time
+    network_odds: Floats
+    age: int  # steps since then
 
 
 class Cascade:
@@ -70,7 +80,9 @@ class Cascade:
             LevelSearch(self.shape, level, local_models[index] if local_models else None)
             for index, level in enumerate(parameters.all(Level))
         ]
-        self.visibility = next(map(Visibility, parameters.all(ConfidenceNetwork)), None)
+        self.visibility = next(
+            (Visibility(each, len(self.shape.mean)) for each in parameters.all(ConfidenceNetwork)), None
+        )
 
     @cached_property
     def _head(self) -> MLP:
@@ -99,11 +111,11 @@ class Cascade:
 
     def fit(self, image: Image, start: Points, pins: Points | None = None) -> Face:
         """`pins`, (n, 2), are NaN where a point is free."""
-        return self._face(image, start, self.passes, pins)
+        return self._face(image, start, self.passes, pins)[0]
 
-    def follow(self, image: Image, points: Points) -> Face:
-        """One tracking step: the face that was near `points` in the frame before."""
-        return self._face(image, self.as_start(points), self.video_passes)
+    def follow(self, image: Image, points: Points, cached: Cached | None = None) -> tuple[Face, Cached | None]:
+        """One tracking step: the face that was near `points` in the frame before, and what the next step may reuse."""
+        return self._face(image, self.as_start(points), self.video_passes, None, cached)
 
     def fit_mirrored(self, image: Image, start: Points, pins: Points | None = None) -> Face:
         """A fit of the mirror image, if the model allows it, since that makes other mistakes."""
@@ -118,7 +130,9 @@ class Cascade:
         points = flip(face.points) if pins is None else np.where(np.isnan(pins), flip(face.points), pins)
         return copy.replace(face, points=points, point_confidence=face.point_confidence[pairs])
 
-    def _face(self, image: Image, start: Points, passes: Sequence[Pass], pins: Points | None = None) -> Face:
+    def _face(
+        self, image: Image, start: Points, passes: Sequence[Pass], pins: Points | None, cached: Cached | None = None
+    ) -> tuple[Face, Cached | None]:
         region = Region(image, box_around(start), self.searches[passes[-1].level].level.size)
         if pins is None:
             points, seen = self.run(region, start, passes)
@@ -127,12 +141,18 @@ class Cascade:
             points, seen = self.run(region, start, passes, lambda s, p: self._pinned(p, pins) if s is passes[0] else p)
             points = self._pinned(points, pins)
         odds = predict(self._head, video_features(passes, seen))
+        height, width = image.shape[:2]
         if self.visibility:
-            odds += self.visibility.share * (self.visibility.odds(region, self.shape.mean, points) - odds)
-        probabilities = _probabilities(odds, points, image.shape[1], image.shape[0])
+            if cached and cached.age < REUSES and _is_unchanged(odds, cached.head_odds):
+                cached = Cached(cached.head_odds, cached.network_odds, cached.age + 1)
+            else:
+                cached = Cached(odds, self.visibility.odds(region, self.shape.mean, points), 0)
+            probabilities = _probabilities(odds, cached.network_odds, self.visibility.shares, points, width, height)
+        else:
+            probabilities = _probabilities(odds, odds, np.zeros_like(odds), points, width, height)
         if pins is not None:
             probabilities[1:][~np.isnan(pins[:, 0])] = 1
-        return Face(points, float(probabilities[0]), probabilities[1:])
+        return Face(points, float(probabilities[0]), probabilities[1:]), cached
 
     def _pinned(self, points: Points, pins: Points) -> Points:
         """Put the pinned points in place, and move the others by their expected error.
@@ -167,8 +187,9 @@ def mean_of(first: Face, second: Face) -> Face:
 class Visibility:
     """Runs a `ConfidenceNetwork`."""
 
-    def __init__(self, component: ConfidenceNetwork) -> None:
-        self.size, self.canvas, self.share = component.size, component.canvas, component.share
+    def __init__(self, component: ConfidenceNetwork, points: int) -> None:
+        self.size, self.canvas = component.size, component.canvas
+        self.shares = np.array([component.face_share] + [component.share] * points, np.float32)
         self.network = Network(component.layers)
 
     def odds(self, region: Region, mean: Points, points: Points) -> Floats:
@@ -292,11 +313,19 @@ def gather_features(
 
 
 @kernel
-def _probabilities(odds: np.ndarray, points: Points, width: int, height: int) -> np.ndarray:
-    """The face's confidence, then each point's. What lies outside the picture is not seen."""
+def _is_unchanged(odds: Floats, before: Floats) -> bool:
+    change = 0.0
+    for i in range(len(odds)):
+        change = max(change, abs(1 / (1 + np.exp(-odds[i])) - 1 / (1 + np.exp(-before[i]))))
+    return odds[0] > SURE and change < NOTICEABLE
+
+
+@kernel
+def _probabilities(odds: Floats, others: Floats, shares: Floats, points: Points, width: int, height: int) -> np.ndarray:
+    """The face's confidence, then each point's, with `shares` of the `others`. What is off the picture is not seen."""
     probabilities = np.empty(len(odds))
     for i in range(len(odds)):
-        probabilities[i] = 1 / (1 + np.exp(-odds[i]))
+        probabilities[i] = 1 / (1 + np.exp(-odds[i] - shares[i] * (others[i] - odds[i])))
     for i in range(len(points)):
         if not (-0.5 <= points[i, 0] <= width - 0.5 and -0.5 <= points[i, 1] <= height - 0.5):
             probabilities[1 + i] = 0

@@ -46,11 +46,19 @@ def _output(inputs: Floats, weights: Weights, scales: Floats, biases: Floats) ->
     return outputs
 
 
+@kernel
+def _residual(inputs: Floats, weights: Weights, scales: Floats, biases: Floats) -> Floats:
+    outputs = _output(inputs, weights, scales, biases)
+    for j in range(len(outputs)):
+        outputs[j] = inputs[j] + max(outputs[j], 0)
+    return outputs
+
+
 def hidden_units(mlp: MLP, features: Floats) -> Floats:
     layer = mlp.hidden
     units = _hidden(features, mlp.centre, mlp.gain, layer.weights, layer.scales, layer.biases, mlp.relu_units)
     for layer in mlp.residual:
-        units += np.maximum(_output(units, layer.weights, layer.scales, layer.biases), 0)
+        units = _residual(units, layer.weights, layer.scales, layer.biases)
     return units
 
 

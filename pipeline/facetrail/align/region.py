@@ -33,6 +33,8 @@ def octave_of(image: Image, octave: int) -> tuple[Image, float]:
     """
     if octave == 0:
         return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), 0.0  # type: ignore[return-value]
+    if octave == 1 and image.ndim == 2 and min(image.shape) > 1 and image.strides[1] == 1:
+        return halve(image), 0.5  # the same, several times faster
     # Grey or RGB, whatever its strides, becomes one type of array, so that the kernel is compiled once.
     channels = np.broadcast_to(np.atleast_3d(image)[..., ::-1], (*image.shape[:2], 3))
     return _sample(channels, 2**octave), 2**octave / 4

@@ -219,7 +219,8 @@ class ConfidenceNetwork:
     layers: tuple[Convolution, ...]
     size: int  # of the face on the canvas, in pixels
     canvas: int
-    share: float = 0.5  # of its log-odds, in the mean with the confidence head's
+    share: float = 0.5  # of its log-odds for a point, in the mean with the confidence head's
+    face_share: float = 0.5  # likewise for the face
 
     def __post_init__(self) -> None:
         _require_network(self.layers)

@@ -9,6 +9,7 @@ from itertools import combinations, count
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from facetrail.align.cascade import Cached
 from facetrail.align.model import MIN_FACE, Model, checked_points, load_model
 from facetrail.errors import FacetrailError
 from facetrail.jit import kernel
@@ -21,6 +22,7 @@ from facetrail.tracking.smoothing import CausalSmoother
 USUAL_INTERVAL = 1 / 30  # seconds, assumed between frames whose times are equal or unknown
 COAST = 0.2  # seconds for which a face is expected to go on moving
 FAR = 0.04  # face sizes, in x and y on average: a fit that ends this far from its start is made again
+REFITS = 2  # at most
 SOON, SELDOM = 0.15, 1.0  # seconds between two views of a face: while it is new or unfamiliar, and otherwise
 FAMILIAR = 0.6  # the similarity with an earlier view
 # Two faces whose pixels correlate less than CHANGED are usually two people's, and more than UNCHANGED hardly ever.
@@ -50,11 +52,12 @@ class Observation:
     face: Face
     box: Box
     pixels: Image  # from fixed places between the landmarks: a cheap sign of whether the face has changed
+    cached: Cached | None = None
 
     @classmethod
-    def of(cls, face: Face, image: Image) -> Observation:
+    def of(cls, face: Face, image: Image, cached: Cached | None = None) -> Observation:
         places = _places(face.points, _triangles(len(face.points)), image.shape[1], image.shape[0])
-        return cls(face, box_around(face.points), brightness(image)[places[1], places[0]])
+        return cls(face, box_around(face.points), brightness(image)[places[1], places[0]], cached)
 
 
 def follow(model: Model, image: Image, last: Observation, shift: ArrayLike = (0.0, 0.0)) -> Observation | None:
@@ -63,10 +66,12 @@ def follow(model: Model, image: Image, last: Observation, shift: ArrayLike = (0.
     `shift` is how far it is expected to have moved, in pixels.
     """
     start = np.add(last.face.points, shift)
-    face = model.cascade.follow(image, start)
-    if face.confidence < DOUBTFUL or abs(face.points - start).mean() > FAR * last.box[2]:
-        face = model.cascade.follow(image, face.points)
-    return Observation.of(face, image) if face.confidence >= DOUBTFUL else None
+    face, cached = model.cascade.follow(image, start, last.cached)
+    for refit in range(REFITS):
+        if abs(face.points - start).mean() <= FAR * last.box[2] and (face.confidence >= DOUBTFUL or refit):
+            break
+        face, cached = model.cascade.follow(image, start := face.points, cached)
+    return Observation.of(face, image, cached) if face.confidence >= DOUBTFUL else None
 
 
 @dataclass(eq=False)

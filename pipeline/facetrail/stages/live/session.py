@@ -108,7 +108,8 @@ def _warm_up(model: Model) -> None:
     """Run every kernel once, so that neither the first frame nor the first face waits for one to load."""
     noise = np.random.default_rng(0).integers(0, 256, (240, 320), np.uint8)
     noise.flags.writeable = False  # as a decoder's luma is
-    face = model.cascade.follow(noise, model.fit(noise, box=(100, 60, 120, 120)).points)
+    face, cached = model.cascade.follow(noise, model.fit(noise, box=(100, 60, 120, 120)).points)
+    model.cascade.follow(noise, face.points, cached)
     tracker, smoother = Tracker(model), CausalSmoother()
     for moment in (0.0, 0.1, 0.2, 0.3):
         tracker.update(noise, moment)

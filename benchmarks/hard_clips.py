@@ -6,6 +6,7 @@ It also draws a contact sheet of each clip, since a share cannot tell whether th
 import argparse
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -14,7 +15,9 @@ import facetrail
 from benchmarks.clips import reference
 from benchmarks.data import DATA, OUT, clip
 from facetrail.model.face import box_around
+from facetrail.stages.pipeline import trace_faces
 from facetrail.video.drawing import draw_faces
+from facetrail.video.frame import Frame
 from facetrail.video.reader import Video
 from facetrail_training.labels.labelled import LabelledFace, LabelledPicture, Labels
 from facetrail_training.train import train
@@ -29,8 +32,9 @@ def frames_of(path):
 
 
 def follow(model, frames):
-    tracker = facetrail.Tracker(model, smooth=False)
-    return [tracker.update(image, time) for time, image in frames]
+    """Each frame's faces, found as `facetrail track` finds them."""
+    pictures = (Frame(index, time, SimpleNamespace(luma=image.view)) for index, (time, image) in enumerate(frames))
+    return [frame.faces for frame in trace_faces(pictures, facetrail.Tracker(model, smooth=False))]
 
 
 def centres(faces):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import clips, stills
+from benchmarks import clips, finding, hard_clips, stills
 from benchmarks.data import DATA, clip, faces
 from facetrail import track
 from facetrail_training.evaluation.errors import failure_rate
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.usefixtures("shared_data")
 
 def test_the_error_from_rough_boxes(model):
     errors = evaluate(model, faces("300w-test")).errors
-    assert errors.mean() <= 3.25 and failure_rate(errors) <= 0.005
+    assert errors.mean() <= 3.12 and failure_rate(errors) <= 0.005
 
 
 def test_detection(model):
@@ -34,6 +34,37 @@ def test_no_group_is_served_much_worse(model):
 def test_confidence_tells_covered_points(model):
     confidence, covered, _ = stills.with_a_ninth_covered(model, faces("300w-test"))
     assert stills.roc_area(confidence[~covered], confidence[covered]) >= 0.85
+
+
+def test_profiles_and_covered_points(model):
+    profiles, pictures = faces("cfp-test").pictures, faces("aflw-test").pictures
+    assert stills.size_errors(stills.from_boxes(model, profiles), profiles).mean() <= 3.45
+    assert finding.found_share(model, profiles) >= 0.92
+    fits = stills.from_boxes(model, pictures)
+    assert stills.size_errors(fits, pictures).mean() <= 2.5
+    visible, covered = stills.really_covered(fits, pictures, stills.yaws_of("aflw-test") <= 45)
+    assert (
+        stills.roc_area(visible, covered) >= 0.95 and np.mean(covered < 0.5) >= 0.55 and np.mean(visible > 0.5) >= 0.95
+    )
+
+
+def test_faces_in_scenes(model):
+    found, false, _ = finding.in_scenes(model, faces("scenes-test").pictures)
+    assert found >= 0.8 and false <= 0.05
+
+
+@pytest.mark.parametrize("change", [finding.masked, finding.rolled, finding.cut_off])
+def test_faces_that_are_masked_rolled_or_cut_off(model, change):
+    assert finding.found_share(model, faces("300w-test").pictures[::5], change) >= 0.8
+
+
+def test_footage_as_it_comes(model):
+    assert {name: share for name, share in hard_clips.shares(model).items() if share < 0.95} == {}
+
+
+def test_adapting_teaches_a_face_in_a_headset_to_be_found(model):
+    before, after = hard_clips.adapted_to_a_headset(model, "head_turns")
+    assert before < 0.5 and after >= 0.9
 
 
 def test_the_reference_clips(model):

@@ -142,6 +142,13 @@ def test_fast_motion_is_followed(model, stage):
     assert np.ptp([centre(face)[0] for (face,) in frames] - places) < 3
 
 
+def test_a_face_is_followed_through_a_jump_of_its_own_size(model, stage):
+    image = stage(collins=200)
+    (face,) = model.detect(image)
+    seen = follow(model, stage(collins=290), Observation.of(face, image))
+    assert seen.face.points == pytest.approx(np.add(face.points, (90, 0)), abs=4)
+
+
 def test_a_face_is_followed_through_a_whole_turn(model, stage):
     turns = [cv2.getRotationMatrix2D((320, 180), degrees, 1) for degrees in range(0, 361, 5)]
     frames = tracked(model, [cv2.warpAffine(stage(collins=320), turn, (640, 360), borderValue=128) for turn in turns])

@@ -39,6 +39,7 @@ class LevelPlan:
     quadrant: int = 0
     depth: int = 0  # residual layers in each correction
     in_video: bool = True
+    averaged: bool = False  # as in `Pass`
     clean: float = 0.0  # the share of samples that are neither small, covered, cut off nor degraded
 
 
@@ -76,7 +77,9 @@ LARGE_PLAN = Plan(
         LevelPlan(
             56, 8, 30, 64, reach=12, positive=1.2, negative=6, passes=1, cells=12, quadrant=5, depth=2, clean=0.1
         ),
-        LevelPlan(100, 8, 50, 56, reach=10, positive=1.4, negative=6, passes=1, quadrant=7, depth=1, clean=0.25),
+        LevelPlan(
+            100, 8, 50, 56, reach=10, positive=1.4, negative=6, passes=1, quadrant=7, depth=1, clean=0.25, averaged=True
+        ),
         LevelPlan(
             116,
             8,
@@ -90,6 +93,7 @@ LARGE_PLAN = Plan(
             depth=1,
             in_video=False,
             clean=0.5,
+            averaged=True,
         ),
     ),
     channels=5,

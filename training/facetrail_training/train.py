@@ -154,7 +154,7 @@ def levels_step(model: Parameters, training: Training) -> Parameters:
 def corrections_step(model: Parameters, training: Training) -> Parameters:
     cascade, amounts, work = Cascade(model), training.amounts, training.work
     passes = [
-        Pass(index, in_video=level.in_video and left == 1)
+        Pass(index, in_video=level.in_video and left == 1, averaged=level.averaged)
         for index, level in enumerate(training.plan.levels[: len(cascade.searches)])
         for left in range(level.passes, 0, -1)
     ]
@@ -186,7 +186,7 @@ def adapt_corrections_step(model: Parameters, training: Training) -> Parameters:
     for index, step in enumerate(passes):
         if step.correction is None:
             raise FacetrailError("the base model was trained with the paper's method, and has no corrections to adapt")
-        name, sampler = f"Pass {index + 1} of {len(passes)}", training.sampler(model, step.level)
+        name = f"Pass {index + 1} of {len(passes)}"
         residuals = collect_residuals(
             name, cascade, passes[: index + 1], sampler, training.adapting_samples, training.work
         )

@@ -134,12 +134,10 @@ class Cascade:
         self, image: Image, start: Points, passes: Sequence[Pass], pins: Points | None, cached: Cached | None = None
     ) -> tuple[Face, Cached | None]:
         region = Region(image, box_around(start), self.searches[passes[-1].level].level.size)
-        if pins is None:
+        if passes is self.video_passes:
             points, seen = self.run(region, start, passes)
         else:
-            # The first pass needs the pins to find the face. The others do better from an unbent shape.
-            points, seen = self.run(region, start, passes, lambda s, p: self._pinned(p, pins) if s is passes[0] else p)
-            points = self._pinned(points, pins)
+            points, seen = self._run_on_photo(region, start, pins)
         odds = predict(self._head, video_features(passes, seen))
         height, width = image.shape[:2]
         if self.visibility:
@@ -153,6 +151,19 @@ class Cascade:
         if pins is not None:
             probabilities[1:][~np.isnan(pins[:, 0])] = 1
         return Face(points, float(probabilities[0]), probabilities[1:]), cached
+
+    def _run_on_photo(self, region: Region, start: Points, pins: Points | None) -> tuple[Points, list[Observation]]:
+        results = []
+
+        def between(step: Pass, points: Points) -> Points:
+            if step.averaged:
+                results.append(points)
+            # The first pass needs the pins to find the face. The others do better from an unbent shape.
+            return self._pinned(points, pins) if pins is not None and step is self.passes[0] else points
+
+        points, seen = self.run(region, start, self.passes, between)
+        points = sum(results, points) / (1 + len(results))
+        return points if pins is None else self._pinned(points, pins), seen
 
     def _pinned(self, points: Points, pins: Points) -> Points:
         """Put the pinned points in place, and move the others by their expected error.

@@ -30,7 +30,7 @@ TIGHT_CROP, TIGHT_MIDDLE = 0.75, 0.55  # a face's size and height in a picture t
 TILT = math.radians(38)  # the detector itself copes with about half of this
 TILTED_OCTAVE = 2  # tilted faces are sought from 4 times the detector's size, since small ones cost the most
 INSET = 3  # pixels from the picture's edge to the network's first cell
-DENSE_ODDS, SPARSE_ODDS = -3.5, -2.5  # the network's log-odds from which a cell is proposed
+DENSE_ODDS, SPARSE_ODDS = -3.0, -2.5  # the network's log-odds from which a cell is proposed
 
 add_run_votes = vote_adder(1, RUN)
 

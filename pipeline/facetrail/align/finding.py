@@ -10,14 +10,15 @@ import numpy as np
 from facetrail.align.cascade import TINY, Cascade, mean_of
 from facetrail.align.networks import predict
 from facetrail.align.region import Region
-from facetrail.model.face import DOUBTFUL, Box, Face, Image, Points, box_around, same_place
+from facetrail.model.face import Box, Face, Image, Points, box_around, same_place
 from facetrail.model.parameters import EarlyRejector, Verification
 from facetrail.model.shape import align_to, similarity, transform
 
-# The early rejector's log-odds below which a proposal is dropped: in an exhaustive search, and in any other.
+# The early rejector's log-odds below which a proposal is dropped: in an exhaustive search, from the
+# verification's threshold, and in any other.
 HOPELESS, UNPROMISING = -5.0, -1.0
 MOST_FAILURES = 2  # proposals that are fitted in vain, unless the search is exhaustive
-UNLIKELY = 0.05  # a proposal that ends with less confidence gets no second fit
+UNLIKELY, QUICK_UNLIKELY = 2.94, 4.0  # a fit, and a quick one, that fall short by more log-odds are given up
 SECOND_FITS = 2  # at most
 NEARBY = 1.5  # of a lost face's size: how far from its place a proposal is expected
 # The smallest turned face that is sought, in units of the smallest upright one: beside upright faces, and in a sparse
@@ -137,7 +138,7 @@ def _confirm(
 
     # Lazily, since each face that is found spares the proposals that lie on it.
     scored = ((_early_odds(cascade, image, each), each) for each in proposals if is_free(box_around(each.start)))
-    least, failures = (HOPELESS, math.inf) if exhaustive else (UNPROMISING, MOST_FAILURES)
+    least, failures = (rule.least_odds + HOPELESS, math.inf) if exhaustive else (UNPROMISING, MOST_FAILURES)
     for odds, proposal in scored if exhaustive else sorted(scored, key=lambda pair: -pair[0]):
         if odds < least or not is_free(box_around(proposal.start)):
             continue
@@ -159,15 +160,20 @@ def _early_odds(cascade: Cascade, image: Image, proposal: Proposal) -> float:
 
 def _verify(cascade: Cascade, rule: Verification, image: Image, proposal: Proposal) -> Face | None:
     """Nearly all that is searched is background, where one fit may look right but two seldom agree."""
-    face = cascade.fit(image, proposal.start)
+    needed, start = rule.least_odds - proposal.odds, proposal.start
+    if not cascade.passes[-1].in_video:  # the level that only photos get costs more than all the others
+        quick = cascade.follow(image, start)[0]
+        if _log_odds(quick) < needed - QUICK_UNLIKELY:
+            return None
+    face = cascade.fit(image, start)
     for _ in range(SECOND_FITS):
-        if face.confidence < UNLIKELY:
+        if _log_odds(face) < needed - UNLIKELY:
             break
         other = cascade.fit_mirrored(image, cascade.as_start(face.points))
         apart = np.linalg.norm(face.points - other.points, axis=1).mean() / box_around(face.points)[2]
-        if (_log_odds(face) + _log_odds(other)) / 2 + proposal.odds - apart / rule.disagreement > rule.least_odds:
+        if (_log_odds(face) + _log_odds(other)) / 2 - apart / rule.disagreement > needed:
             return mean_of(face, other)
-        if other.confidence < DOUBTFUL:
+        if _log_odds(other) < needed:
             break
         # From a poor box, the fit may still be on its way.
         face = cascade.fit(image, cascade.as_start(other.points))

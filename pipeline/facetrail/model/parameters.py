@@ -167,6 +167,7 @@ class Pass:
     level: int
     in_video: bool  # also made when the start is the previous frame's shape
     correction: MLP | None = None  # features -> an offset for each point, in units of the face's size
+    averaged: bool = False  # on a photo, its result is averaged with the last pass's
 
 
 @dataclass(frozen=True, eq=False)

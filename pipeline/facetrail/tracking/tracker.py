@@ -22,6 +22,8 @@ from facetrail.tracking.smoothing import CausalSmoother
 USUAL_INTERVAL = 1 / 30  # seconds, assumed between frames whose times are equal or unknown
 COAST = 0.2  # seconds for which a face is expected to go on moving
 FAR = 0.04  # face sizes, in x and y on average: a fit that ends this far from its start is made again
+JUMP = 1.1  # face sizes: how far a face is sought that is not where it was expected
+BLURRED, MOST_DOUBTS = 0.15, 2  # a face is followed through so many frames with as little confidence as this
 REFITS = 2  # at most
 SOON, SELDOM = 0.15, 1.0  # seconds between two views of a face: while it is new or unfamiliar, and otherwise
 FAMILIAR = 0.6  # the similarity with an earlier view
@@ -53,11 +55,12 @@ class Observation:
     box: Box
     pixels: Image  # from fixed places between the landmarks: a cheap sign of whether the face has changed
     cached: Cached | None = None
+    doubts: int = 0  # frames in a row, up to this one, in which the face was doubtful
 
     @classmethod
-    def of(cls, face: Face, image: Image, cached: Cached | None = None) -> Observation:
+    def of(cls, face: Face, image: Image, cached: Cached | None = None, doubts: int = 0) -> Observation:
         places = _places(face.points, _triangles(len(face.points)), image.shape[1], image.shape[0])
-        return cls(face, box_around(face.points), brightness(image)[places[1], places[0]], cached)
+        return cls(face, box_around(face.points), brightness(image)[places[1], places[0]], cached, doubts)
 
 
 def follow(model: Model, image: Image, last: Observation, shift: ArrayLike = (0.0, 0.0)) -> Observation | None:
@@ -65,13 +68,31 @@ def follow(model: Model, image: Image, last: Observation, shift: ArrayLike = (0.
 
     `shift` is how far it is expected to have moved, in pixels.
     """
+    face, cached = _fit_from(model, image, last, shift)
+    if not face.confidence >= DOUBTFUL:
+        face, cached = _fit_from(model, image, last, _block_match(image, last))
+    doubts = 0 if face.confidence >= DOUBTFUL else last.doubts + 1
+    return Observation.of(face, image, cached, doubts) if face.confidence >= BLURRED and doubts <= MOST_DOUBTS else None
+
+
+def _block_match(image: Image, last: Observation) -> tuple[int, int]:
+    """The shift at which the face's pixels recur best. It reaches much further than a fit does."""
+    x, y = _places(last.face.points, _triangles(len(last.face.points)), image.shape[1], image.shape[0])
+    steps = np.rint(np.linspace(-JUMP, JUMP, 23) * last.box[2]).astype(int)[:, None]
+    rows, columns = (y + steps).clip(0, image.shape[0] - 1), (x + steps).clip(0, image.shape[1] - 1)
+    differences = np.abs(brightness(image)[rows[:, None], columns] - last.pixels.astype(np.int16)).sum(axis=2)
+    down, across = np.unravel_index(differences.argmin(), differences.shape)
+    return steps[across, 0], steps[down, 0]
+
+
+def _fit_from(model: Model, image: Image, last: Observation, shift: ArrayLike) -> tuple[Face, Cached | None]:
     start = np.add(last.face.points, shift)
     face, cached = model.cascade.follow(image, start, last.cached)
     for refit in range(REFITS):
         if abs(face.points - start).mean() <= FAR * last.box[2] and (face.confidence >= DOUBTFUL or refit):
             break
         face, cached = model.cascade.follow(image, start := face.points, cached)
-    return Observation.of(face, image, cached) if face.confidence >= DOUBTFUL else None
+    return face, cached
 
 
 @dataclass(eq=False)

@@ -94,6 +94,12 @@ class Person:
     seen_with: set[Person] = field(default_factory=set)
     near: dict[Person, float] = field(default_factory=dict)  # how near they arrived to where others left, 0 to 1
 
+    def may_be_another(self, time: float) -> bool:
+        """A face too unclear to recognise, near where someone vanished, is probably theirs: its id can wait."""
+        return (
+            self.id is None and bool(self.near) and self.gallery.confidence < UNCLEAR and time - self.arrived < RECENT
+        )
+
     def nearness(self, box: Box, time: float) -> float:
         if self.place is None or self.left is None:
             return 0.0

@@ -155,7 +155,6 @@ class CutDetector:
 
     SLIGHT, TOTAL = 0.12, 0.6  # of 1 less their correlation: a change that is never abrupt, and one that always is
     WIDESPREAD = 0.4  # the share of the picture that a cut changes
-    BLENDED = 0.25  # the share that changes at a steady rate in a dissolve
 
     def __init__(self) -> None:
         self._scene: Image | None = None
@@ -194,7 +193,7 @@ class CutDetector:
         self._since_sample, samples = 0.0, self._samples
         samples.append(scene)
         for step in (1, 3):  # for quick dissolves and for slow ones
-            if len(samples) > 2 * step and _blended(samples[-1 - 2 * step], samples[-1 - step], scene) > self.BLENDED:
+            if len(samples) > 2 * step and _is_blend(samples[-1 - 2 * step], samples[-1 - step], scene):
                 self._since_blend = 0.0
 
 
@@ -207,13 +206,14 @@ def _is_flat(pixels: Image) -> bool:
 
 
 @kernel
-def _blended(first: Image, middle: Image, last: Image) -> float:
-    """The share of the pixels that have changed, and were halfway there in between."""
-    count = 0
+def _is_blend(first: Image, middle: Image, last: Image) -> bool:
+    """Whether a part of the picture has changed, and most of it was halfway there in between, unlike what moves."""
+    changed = halfway = 0
     for i in range(len(first)):
         a, b, c = np.float64(first[i]), np.float64(middle[i]), np.float64(last[i])
-        count += int(abs(c - a) > max(2 * FLAT, 3 * abs(2 * b - a - c)))
-    return count / len(first)
+        if abs(c - a) > 2 * FLAT:
+            changed, halfway = changed + 1, halfway + int(abs(c - a) > 3 * abs(2 * b - a - c))
+    return halfway > max(0.08 * len(first), 0.6 * changed)
 
 
 @kernel

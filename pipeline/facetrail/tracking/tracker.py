@@ -318,21 +318,22 @@ class Tracker:
 
         A lost face holds its place while it is searched for, so that the tracker does not jump to a bystander.
         """
-        present = [track for track in self._tracks if not track.lost]
+        tracks = [track for track in self._tracks if not track.person.may_be_another(self._time)]
+        present = [track for track in tracks if not track.lost]
         if self.max_faces == math.inf:
             return present
         chosen = [track for track in present if self._is_chosen(track)]
-        others = [t for t in self._tracks if (t.reported or not t.lost) and not self._is_chosen(t)]
+        others = [t for t in tracks if (t.reported or not t.lost) and not self._is_chosen(t)]
         others.sort(key=lambda track: (-max(track.person.reported, self._time - SEARCH_TIME), -track.last.box[2]))
         room = int(self.max_faces) - (self._chosen is not None)
         reported = chosen + [track for track in others[:room] if not track.lost]
         for track in present:
             track.reported = track in reported
-            if track.reported:
-                track.person.reported = self._time
-            elif len(reported) == self.max_faces:
-                track.lose()
+        for track in reported:
+            track.person.reported = self._time
         if len(reported) == self.max_faces:
+            for track in set(self._tracks) - set(reported):
+                track.lose()
             self._tracks = reported
         return reported
 

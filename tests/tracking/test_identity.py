@@ -79,6 +79,17 @@ def test_someone_is_recognised_late_once_they_show_a_known_pose():
     assert person.id == 0 and people.settled_ids() == {0: 0, 1: 0}
 
 
+def test_only_an_unclear_face_near_a_lost_one_waits_for_its_id():
+    people = People()
+    visit(people, look(0), 0)
+    near, far, clear = (
+        people.arrive(View(look(1, 0), confidence, 0.1), box)
+        for box, confidence in ((HERE, 0.3), (THERE, 0.3), (HERE, 0.9))
+    )
+    assert [person.may_be_another(0.2) for person in (near, far, clear)] == [True, False, False]
+    assert not near.may_be_another(1.2)
+
+
 def test_hindsight_joins_what_was_too_doubtful_at_the_time_and_numbers_by_first_appearance():
     people = People()
     assert [visit(people, look(0), 1), visit(people, look(1, 0.53), 20)] == [0, 1]

@@ -89,7 +89,7 @@ def features(image: Image, points: Points, mean: Points) -> Floats:
     """`mean`, (LANDMARKS, 2), is the mean face on the canvas."""
     to_picture = align_to(mean, points)
     x, y, side, _ = box_around(points)
-    region = Region(image, (x - side / 4, y - side / 4, 1.5 * side, 1.5 * side), 3 * SIDE)
+    region = Region(image, (x - side / 4, y - side / 4, 1.5 * side, 1.5 * side), 2 * SIDE)
     return _features(region.warp(to_picture, WIDTH, HEIGHT), transform(invert(to_picture), points))
 
 

@@ -88,7 +88,7 @@ class Person:
     gallery: Gallery
     arrived: float  # when the latest track began
     id: int | None = None  # given when they are first reported
-    reported: float = -math.inf  # when they last had one of a limited number of places
+    last_reported: float = -math.inf  # when they last vanished while they had one of the `max_faces` places
     left: float | None = None  # when they were last seen, if they are not in view
     place: Box | None = None  # where that was, unless a cut has come since
     seen_with: set[Person] = field(default_factory=set)
@@ -205,8 +205,9 @@ class People:
 
     def _absorb(self, person: Person, other: Person) -> None:
         person.gallery.absorb(other.gallery)
-        person.reported = max(person.reported, other.reported)
-        person.near.clear()  # the arrival is explained
+        person.last_reported = max(person.last_reported, other.last_reported)
+        if other.id is not None:
+            person.near.clear()  # the arrival is explained
         self.meet(person, other.seen_with)
         if ids := {person.id, other.id} - {None}:
             person.id, *later = sorted(each for each in ids if each is not None)

@@ -25,7 +25,7 @@ FAR = 0.04  # face sizes, in x and y on average: a fit that ends this far from i
 JUMP = 1.1  # face sizes: how far a face is sought that is not where it was expected
 BLURRED, MOST_DOUBTS = 0.15, 2  # a face is followed through so many frames with as little confidence as this
 REFITS = 2  # at most
-SOON, SELDOM = 0.15, 1.0  # seconds between two views of a face: while it is new or unfamiliar, and otherwise
+SOON, SELDOM = 0.19, 1.0  # seconds between two views of a face: while it is new or unfamiliar, and otherwise
 FAMILIAR = 0.6  # the similarity with an earlier view
 # Two faces whose pixels correlate less than CHANGED are usually two people's, and more than UNCHANGED hardly ever.
 CHANGED, UNCHANGED = 0.7, 0.9
@@ -133,6 +133,8 @@ class Track:
     def lose(self) -> None:
         if not self.lost:
             self.person.left, self.person.place = self.time, self.last.box
+            if self.reported:
+                self.person.last_reported = self.time
 
     def rescale(self, x: float, y: float) -> None:
         """The frames have changed their size by these factors."""
@@ -266,7 +268,7 @@ class Tracker:
         for track, found in list(seen.items()):
             in_doubt = track.changes_abruptly(found) or track.lost or change is Change.CUT or self._cuts.dissolving
             waited = self._time - track.view_time
-            if not (in_doubt or waited >= track.view_interval or (waited >= SOON and track.has_drifted(found))):
+            if not (in_doubt or waited >= track.view_interval or (waited >= SELDOM / 2 and track.has_drifted(found))):
                 continue
             view, gallery = self._view(image, found), track.person.gallery
             if in_doubt and not gallery.admits(view):
@@ -318,19 +320,18 @@ class Tracker:
 
         A lost face holds its place while it is searched for, so that the tracker does not jump to a bystander.
         """
+        if all(track.reported and not track.lost for track in self._tracks):
+            return self._tracks
         tracks = [track for track in self._tracks if not track.person.may_be_another(self._time)]
         present = [track for track in tracks if not track.lost]
-        if self.max_faces == math.inf:
-            return present
         chosen = [track for track in present if self._is_chosen(track)]
         others = [t for t in tracks if (t.reported or not t.lost) and not self._is_chosen(t)]
-        others.sort(key=lambda track: (-max(track.person.reported, self._time - SEARCH_TIME), -track.last.box[2]))
-        room = int(self.max_faces) - (self._chosen is not None)
+        since = self._time - SEARCH_TIME
+        others.sort(key=lambda t: (not t.reported, t.person.last_reported < since, -t.last.box[2]))
+        room = int(min(self.max_faces - (self._chosen is not None), len(others)))
         reported = chosen + [track for track in others[:room] if not track.lost]
         for track in present:
             track.reported = track in reported
-        for track in reported:
-            track.person.reported = self._time
         if len(reported) == self.max_faces:
             for track in set(self._tracks) - set(reported):
                 track.lose()

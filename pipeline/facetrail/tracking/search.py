@@ -151,15 +151,14 @@ class Sweep:
 
 
 class CutDetector:
-    """Compares a grid of 20 by 20 pixels in each frame with that of the last frame that showed something."""
+    """Compares a grid of 20 by 20 pixels in each frame with those of the last frames that showed something."""
 
     SLIGHT, TOTAL = 0.12, 0.6  # of 1 less their correlation: a change that is never abrupt, and one that always is
     WIDESPREAD = 0.4  # the share of the picture that a cut changes
 
     def __init__(self) -> None:
-        self._scene: Image | None = None
-        self._samples: deque[Image] = deque(maxlen=7)  # scenes a tenth of a second apart
-        self._recent = self._blank_time = self._since_sample = 0.0
+        self._scenes: deque[Image] = deque(maxlen=19)
+        self._recent = self._blank_time = 0.0
         self._since_blend = math.inf
 
     @property
@@ -175,26 +174,21 @@ class CutDetector:
         if _is_flat(scene) and _is_flat(grey[::4, ::4].flatten()):  # the grid can miss a small face before a plain wall
             self._blank_time += interval
             return Change.BLANK
-        self._watch_for_blends(scene, interval)
-        before, self._scene, blank_time, self._blank_time = self._scene, scene, self._blank_time, 0.0
-        if before is None or blank_time > FLASH:
+        scenes, blank_time, self._blank_time = self._scenes, self._blank_time, 0.0
+        scenes.append(scene)
+        if len(scenes) == 1 or blank_time > FLASH:
             return Change.CUT
+        self._since_blend += interval
+        for step in (1, 3, 9):  # frames, for dissolves from quick to slow
+            if len(scenes) > 2 * step and _is_blend(scenes[-1 - 2 * step], scenes[-1 - step], scene):
+                self._since_blend = 0.0
+        before = scenes[-2]
         change, recent = 1 - correlation(before, scene), self._recent
         self._recent = max(change, 0.9 * recent)
         if change < min(max(3 * recent, self.SLIGHT), self.TOTAL):  # motion makes the recent changes large
             return Change.NONE
         changed = np.abs(before.astype(int) - scene) > 2.5 * FLAT
         return Change.CUT if changed.mean() > self.WIDESPREAD else Change.PARTIAL
-
-    def _watch_for_blends(self, scene: Image, interval: float) -> None:
-        self._since_sample, self._since_blend = self._since_sample + interval, self._since_blend + interval
-        if self._since_sample < 0.095:
-            return
-        self._since_sample, samples = 0.0, self._samples
-        samples.append(scene)
-        for step in (1, 3):  # for quick dissolves and for slow ones
-            if len(samples) > 2 * step and _is_blend(samples[-1 - 2 * step], samples[-1 - step], scene):
-                self._since_blend = 0.0
 
 
 def brightness(image: Image) -> Image:

@@ -111,7 +111,7 @@ def _warm_up(model: Model) -> None:
     face, cached = model.cascade.follow(noise, model.fit(noise, box=(100, 60, 120, 120)).points)
     model.cascade.follow(noise, face.points, cached)
     tracker, smoother = Tracker(model), CausalSmoother()
-    for moment in (0.0, 0.1, 0.2, 0.3):
+    for moment in (0.0, 0.1, 0.2):
         tracker.update(noise, moment)
         smoother.update([face], moment)
     # Noise gives the detector nothing to work on, and the tracker no face.

@@ -35,9 +35,9 @@ def visit(people, descriptor, time, box=HERE, confidence=1.0):
     ("similarity", "time", "box", "confidence", "same"),
     [
         (0.7, 600, THERE, 1.0, True),
-        (0.48, 600, HERE, 1.0, False),
-        (0.48, 0.1, THERE, 1.0, False),
-        (0.48, 0.1, HERE, 1.0, True),
+        (0.52, 600, HERE, 1.0, False),
+        (0.52, 0.1, THERE, 1.0, False),
+        (0.52, 0.1, HERE, 1.0, True),
         (0.35, 0.1, HERE, 1.0, False),
         (0.35, 0.1, HERE, 0.5, True),
         (0.1, 0.1, HERE, 0.5, False),
@@ -53,7 +53,7 @@ def test_a_place_says_nothing_after_a_cut():
     people = People()
     visit(people, look(0), 0)
     people.cut()
-    assert visit(people, look(1, 0.48), 0.1) == 1
+    assert visit(people, look(1, 0.52), 0.1) == 1
 
 
 def test_objects_without_a_learned_descriptor_are_joined_only_in_place():

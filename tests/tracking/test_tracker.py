@@ -249,7 +249,7 @@ def test_of_two_tracks_on_one_face_its_owner_keeps_it(model, stage, monkeypatch,
     image, tracker = stage(collins=150, hopper=450), Tracker(model, smooth=False)
     faces = tracker.update(image, 0)
     monkeypatch.setattr(Gallery, "admits", lambda *_: True)  # as if the two were much alike
-    monkeypatch.setattr(model.cascade, "follow", lambda *_: faces[owner])
+    monkeypatch.setattr(model.cascade, "follow", lambda *_: (faces[owner], None))
     monkeypatch.setattr(model, "find", lambda *_, **__: [])
     assert ids([tracker.update(image, 1 / RATE)]) == [[owner]]
 
@@ -261,13 +261,13 @@ def test_a_face_that_is_found_late_is_traced_back_to_where_it_appeared(model, st
     hopper = tracker.update(images[-1], 1)[0]
     traced = list(tracker.trace_back(hopper, zip(images[-2::-1], np.arange(29, 0, -1) / RATE, known, strict=False)))
     assert [face.id for face in traced] == [hopper.id] * 7
-    assert [centre(face)[0] - centre(hopper)[0] for face in traced] == pytest.approx(range(-1, -8, -1), abs=1.5)
+    assert [centre(traced[0])[0] - centre(face)[0] for face in traced] == pytest.approx(range(7), abs=1.5)
 
 
 def test_a_confident_fit_on_something_else_is_not_followed(model, stage, monkeypatch):
     image, tracker = stage(collins=200), Tracker(model)
     (face,) = tracker.update(image, 0)
-    monkeypatch.setattr(model.cascade, "follow", lambda *_: face)
+    monkeypatch.setattr(model.cascade, "follow", lambda *_: (face, None))
     monkeypatch.setattr(model, "find", lambda *_, **__: [])
     assert tracker.update(image // 2 + 20, 1 / RATE)  # the light has changed
     assert not tracker.update(255 - image, 2 / RATE)
@@ -309,8 +309,8 @@ def test_the_chosen_person_is_followed_and_nobody_else_however_long_they_are_awa
 
 @pytest.mark.parametrize("length", [4, 15, 45])
 def test_an_id_is_not_carried_through_a_dissolve(model, stage, length):
-    before, after = stage(collins=300), stage(zoom=0.9, hopper=300)
-    after[:, :240], after[:, 360:] = 255 - after[:, :240], 255 - after[:, 360:]
+    before, after = stage(collins=300), stage(hopper=300)
+    before[:, :230], before[:, 370:] = 255 - before[:, :230], 255 - before[:, 370:]
     tracker, shares = Tracker(model), [0] * 10 + list(np.linspace(0, 1, length + 2)) + [1] * 40
     blends = (cv2.addWeighted(before, 1 - share, after, share, 0) for share in shares)
     frames = [tracker.update(image, index / RATE) for index, image in enumerate(blends)]
@@ -327,6 +327,17 @@ def test_tracing_back_stops_at_a_cut_to_someone_else(model, stage):
 @pytest.fixture(scope="module")
 def case(shared_data):
     return lambda name: frames_of(shared_data.parent / "cases" / "faces" / f"{name}.mp4")
+
+
+@pytest.mark.parametrize(
+    ("name", "people"), [("pexels_man_and_child", 2), ("pexels_three_children", 3), ("jumping_blur", 1)]
+)
+def test_each_person_in_a_real_clip_has_one_id(model, shared_data, name, people):
+    tracker = Tracker(model)
+    with Video(next((shared_data / "clips").glob(f"{name}*.mp?"))) as video:
+        for frame in video.frames():
+            tracker.update(frame.picture.luma(), frame.time)
+    assert len(set(tracker.settled_ids().values())) == people
 
 
 def test_ids_stay_with_their_people_when_tiles_change_places(model, case):

@@ -18,9 +18,9 @@ from facetrail.model.shape import Floats
 # The similarities that show two faces to be one person's.
 ANYWHERE = 0.54  # whatever their places and times
 IN_HINDSIGHT = 0.50  # the same at the end of the video, when every rival is known
-IN_PLACE, IN_PLACE_UNCLEAR = 0.45, 0.22  # at one place and moment; a covered, turned or blurred face scores less
+IN_PLACE, IN_PLACE_UNCLEAR = 0.5, 0.22  # at one place and moment; a covered, turned or blurred face scores less
 
-UNCLEAR, CLEAR = 0.6, 0.95  # the mean confidence of a face's points
+UNCLEAR, CLEAR = 0.6, 0.9  # the mean confidence of a face's points
 RECENT = 1.0  # seconds for which the place where a track began counts
 PLACE_MEMORY = 3.0  # seconds in which the place where someone vanished loses most of its weight
 STRAY, STRAY_SPEED = 1.0, 2.0  # how far a lost face usually goes, in face sizes: at once, and in a second

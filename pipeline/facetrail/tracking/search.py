@@ -167,7 +167,7 @@ class CutDetector:
         return self._since_blend <= FLASH
 
     def update(self, image: Image, interval: float) -> Change:
-        """The first frame is a cut, and so is the first after a long time of blank ones."""
+        """The first frame is a cut, and so is the first after a dissolve or a long time of blank ones."""
         grey = brightness(image)
         down, across = (max(length // 20, 1) for length in grey.shape)
         scene = grey[down // 2 :: down, across // 2 :: across].flatten()
@@ -178,6 +178,7 @@ class CutDetector:
         scenes.append(scene)
         if len(scenes) == 1 or blank_time > FLASH:
             return Change.CUT
+        was_dissolving = self.dissolving
         self._since_blend += interval
         for step in (1, 3, 9):  # frames, for dissolves from quick to slow
             if len(scenes) > 2 * step and _is_blend(scenes[-1 - 2 * step], scenes[-1 - step], scene):
@@ -186,7 +187,7 @@ class CutDetector:
         change, recent = 1 - correlation(before, scene), self._recent
         self._recent = max(change, 0.9 * recent)
         if change < min(max(3 * recent, self.SLIGHT), self.TOTAL):  # motion makes the recent changes large
-            return Change.NONE
+            return Change.CUT if was_dissolving and not self.dissolving else Change.NONE
         changed = np.abs(before.astype(int) - scene) > 2.5 * FLAT
         return Change.CUT if changed.mean() > self.WIDESPREAD else Change.PARTIAL
 

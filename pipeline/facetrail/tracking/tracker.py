@@ -190,7 +190,7 @@ class Tracker:
         followed = [track for track in self._tracks if not track.lost]
         # A blend of two faces would lead from one person to the other, so the search waits until a dissolve is over.
         fading = self._cuts.dissolving and len(followed) < len(self._tracks)
-        if (change is Change.CUT or fading) and not followed:
+        if (change > Change.NONE or fading) and not followed:
             self._people.cut()
         elif change > Change.NONE and followed and len(followed) == len(self._tracks):
             change = Change.NONE  # every face is still there, so the scene is the same
@@ -224,7 +224,7 @@ class Tracker:
             seen = follow(self.model, image, track.last, track.expected_shift(time))
             if not seen or any(same_place(seen.box, box_around(other.points)) for other in faces):
                 return
-            if track.changes_abruptly(seen) or track.has_drifted(seen):
+            if track.changes_abruptly(seen) or track.has_drifted(seen) or seen.doubts:
                 track.viewed = seen
                 if not track.person.gallery.admits(self._view(image, seen)):
                     return
@@ -267,6 +267,10 @@ class Tracker:
         viewed = []
         for track, found in list(seen.items()):
             in_doubt = track.changes_abruptly(found) or track.lost or change is Change.CUT or self._cuts.dissolving
+            if found.doubts and (track.lost or change > Change.NONE):  # too poor a fit to tell whose face it is
+                del seen[track]
+                continue
+            in_doubt = in_doubt or bool(found.doubts or track.last.doubts)
             waited = self._time - track.view_time
             if not (in_doubt or waited >= track.view_interval or (waited >= SELDOM / 2 and track.has_drifted(found))):
                 continue

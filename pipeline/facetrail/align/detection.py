@@ -80,12 +80,8 @@ class NetworkProposer:
         self.smallest, self.weight = component.size, component.weight
 
     def propose(self, image: Image, smallest: float, largest: float, dense: bool) -> Iterator[Proposal]:
-        hits = strongest(self.scan(image, smallest, largest, DENSE_ODDS if dense else SPARSE_ODDS)).tolist()
-        # The network underrates a large roll, so a likely face that has not been found yet is tried tilted too.
-        for tilt in (0, TILT, -TILT) if dense else (0,):
-            for hit in hits:
-                if not tilt or hit[4] > 0:
-                    yield Proposal(start_at(self.shape, hit, tilt), hit[4], self.weight * hit[4])
+        for hit in strongest(self.scan(image, smallest, largest, DENSE_ODDS if dense else SPARSE_ODDS)).tolist():
+            yield Proposal(start_at(self.shape, hit), hit[4], self.weight * hit[4])
 
     def scan(self, image: Image, smallest: float, largest: float, least_odds: float) -> Hits:
         found, margin = [np.empty((0, 7))], max(int(self.network.first) - INSET, CANVAS_STEP // 2)
@@ -103,10 +99,10 @@ class NetworkProposer:
         return np.concatenate(found)
 
 
-def start_at(shape: ShapeModel, hit: Sequence[float], tilt: float = 0.0) -> Points:
-    """The mean shape in the box of a row of `Hits`, and turned by its roll and by `tilt` radians."""
+def start_at(shape: ShapeModel, hit: Sequence[float]) -> Points:
+    """The mean shape in the box of a row of `Hits`, and turned by its roll."""
     x, y, side, _, _, cosine, sine = hit
-    roll = math.atan2(sine, cosine) + tilt
+    roll = math.atan2(sine, cosine)
     return transform(similarity(side * math.cos(roll), side * math.sin(roll), x + side / 2, y + side / 2), shape.mean)
 
 

@@ -179,7 +179,7 @@ def test_bad_arguments_are_refused_by_cause(model, portrait, arguments, cause):
 def test_a_tracking_step_forgets_the_fine_detail_of_its_start(model, portrait, face):
     """Or an error would be handed from frame to frame, and grow."""
     ragged = face.points + np.random.default_rng(0).normal(0, 2, face.points.shape)
-    steps = [model.cascade.follow(portrait, start).points for start in (ragged, model.cascade.as_start(ragged))]
+    steps = [model.cascade.follow(portrait, start)[0].points for start in (ragged, model.cascade.as_start(ragged))]
     assert steps[0] == pytest.approx(steps[1], abs=0.1)
 
 

@@ -187,7 +187,7 @@ def train_detector(sampler: Sampler, scenes: list[Scene], channels: int, count: 
         found = find_background(
             f"{step}: search",
             some,
-            detector and scan_with(detector),
+            scan_with(detector) if detector else None,
             math.ceil(NEW_NEGATIVES * count / len(some)),
             work,
         )

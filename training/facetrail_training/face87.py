@@ -29,7 +29,7 @@ BOXED_SETS = ("scenes-train", "boxes-train")
 HELD_OUT = 10  # one photo in so many is never trained on; the settings were chosen on those
 
 PROPOSAL_WEIGHT = 0.25
-VERIFICATION = Verification(least_odds=1.8, disagreement=0.1, margin=2.0)
+VERIFICATION = Verification(least_odds=2.5, disagreement=0.1, margin=2.0)
 NETWORK_SHARE, NETWORK_FACE_SHARE = 0.4, 0.8
 CAUTION = 0.4  # taken from each point's log-odds: trusting a covered point does more harm than doubting a visible one
 

@@ -89,7 +89,8 @@ def fit_mlp(
         x = features[rows] * masks[first_mask : first_mask + len(rows)]
         layers = layers_of(x)
         outer = gradient(layers[-1] @ second + second_bias, rows)
-        inner, within = outer @ second.T, []
+        inner = outer @ second.T
+        within: list[Floats] = []
         for index in reversed(range(depth)):
             within.insert(0, inner * (layers[index + 1] > layers[index]))
             inner += within[0] @ middle[index].T

@@ -106,7 +106,7 @@ class Model(nn.Module):
     @torch.no_grad()
     def export(self, offset: float = 0.0, gain: float = 1.0) -> tuple[Convolution, ...]:
         """For pixels that training saw as (pixel - offset) * gain."""
-        layers = []
+        layers: list[Convolution] = []
         for weights, norm, (side, stride, padding) in zip(self.weights, self.norms, self.forms, strict=True):
             scale = norm.weight / torch.sqrt(norm.running_var + norm.eps)
             filters = (weights.T * scale).reshape(side, side, -1, len(weights))
@@ -293,8 +293,8 @@ def train_confidence_network(
         sample = boxed.draw(rng, covered=0.05) if rng.random() < BOXED else labelled.draw(rng, covered=0.35)
         if rng.random() < 0.08:  # a fit that went astray on a face
             centre, side = sample.points.mean(axis=0), box_around(sample.points)[2]
-            turn, shift = np.exp(1j * rng.uniform(-np.pi, np.pi)), rng.uniform(0.4, 0.7) * side
-            turn, shift = (turn, 0j) if turn.real < 0.2 else (1 + 0j, shift * np.exp(1j * rng.uniform(-np.pi, np.pi)))
+            turn, reach = np.exp(1j * rng.uniform(-np.pi, np.pi)), rng.uniform(0.4, 0.7) * side
+            turn, shift = (turn, 0j) if turn.real < 0.2 else (1 + 0j, reach * np.exp(1j * rng.uniform(-np.pi, np.pi)))
             matrix = similarity(turn.real, turn.imag, centre[0] + shift.real, centre[1] + shift.imag)
             return seen(sample, transform(matrix, sample.points - centre), False, unknown)
         points = perturbed(sample.points, rng.choice((0.015, 0.015, 0.05)), rng)

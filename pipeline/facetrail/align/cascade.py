@@ -214,7 +214,7 @@ class Visibility:
 def standardised(canvas: Image, border: int) -> Floats:
     """(height, width, 1), by the mean and the deviation of the canvas's middle, and with a border of zeros."""
     height, width = canvas.shape
-    total = squares = count = 0
+    total, squares, count = np.int64(0), np.int64(0), 0
     for y in range(height // 5, height - height // 5):
         for x in range(width // 5, width - width // 5):
             level = np.int64(canvas[np.uint64(y), np.uint64(x)])

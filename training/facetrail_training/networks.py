@@ -107,6 +107,7 @@ class Model(nn.Module):
     def export(self, offset: float = 0.0, gain: float = 1.0) -> tuple[Convolution, ...]:
         """For pixels that training saw as (pixel - offset) * gain."""
         layers: list[Convolution] = []
+        norm: Any  # torch's lists of modules lose their type
         for weights, norm, (side, stride, padding) in zip(self.weights, self.norms, self.forms, strict=True):
             scale = norm.weight / torch.sqrt(norm.running_var + norm.eps)
             filters = (weights.T * scale).reshape(side, side, -1, len(weights))

@@ -49,21 +49,32 @@ def check_labels(project: Project, progress: Progress) -> list[Finding]:
         raise FacetrailError(f"Too few faces are accepted to check them: it takes {fewest}.")
     shapes = [points for *_, points in faces]
     reference = model.shape if model else _median_shape(shapes[:REFERENCE_FACES])
-    distances = []
+    distances, references = [], []
     for done, points in enumerate(shapes):
         progress("Comparing shapes", done, len(shapes))
-        distances.append(_distances(points, reference))
+        references.append(_reference_for(points, project.scheme, reference))
+        distances.append(_distances(points, references[-1]))
     placed = ~np.isnan(np.array(shapes)[..., 0])
     usual = np.ma.median(np.ma.masked_array(distances, ~placed), axis=0).filled(0)
     usual = np.clip(usual, LEAST_SPREAD, MOST_SPREAD if model else None)
     findings = []
-    for (annotation, index, points), distance in zip(faces, distances, strict=True):
+    for (annotation, index, points), distance, own in zip(faces, distances, references, strict=True):
         scores = distance / usual
         if scores.max() > SUSPECT:
             worst, score = int(scores.argmax()), float(np.linalg.norm(scores))
-            reason = _reason(points, distance, worst, project.scheme, reference)
+            reason = _reason(points, distance, worst, project.scheme, own)
             findings.append(Finding(annotation.key, annotation.title, index, worst, reason, score))
     return sorted(findings, key=lambda finding: -finding.score)
+
+
+def _reference_for(points: Points, scheme: Scheme, reference: ShapeModel | Points) -> ShapeModel | Points:
+    """A shape model of all poses explains a swapped face as a head that is turned right round. Its mean does not."""
+    if isinstance(reference, ShapeModel) and scheme.mirror:
+        both_ways = points, points[list(scheme.mirror)]
+        distance, swapped = (np.linalg.norm(_distances(each, reference.mean)) for each in both_ways)
+        if swapped < SWAPPED * distance:
+            return reference.mean
+    return reference
 
 
 def _reason(

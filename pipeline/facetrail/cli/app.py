@@ -12,6 +12,7 @@ import typer
 
 from facetrail.cli.terminal import say
 from facetrail.errors import FacetrailError
+from facetrail.signals import stop_on_sigterm
 
 # By name, since the runtime imports neither training nor the plugin. These modules import nothing heavy at the top.
 COMMANDS = {
@@ -50,7 +51,7 @@ def _root(
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     # Schedulers end a job with SIGTERM, which should tidy up as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stop_on_sigterm(signal.default_int_handler)
     try:
         build_app(arguments[0] if arguments else None)(arguments, prog_name="facetrail")
     except FacetrailError as error:

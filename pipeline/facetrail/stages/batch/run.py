@@ -19,6 +19,7 @@ from typing import cast
 
 from facetrail.atomic import discard_abandoned
 from facetrail.errors import FacetrailError, import_extra
+from facetrail.signals import stop_on_sigterm
 from facetrail.stages.batch.clip import track_clip
 from facetrail.stages.batch.job import Job, Outcome, Progress, Request
 from facetrail.stages.batch.outputs import finished
@@ -152,7 +153,7 @@ def _serve(pipe: Connection, request: Request, threads: int) -> None:
         except OSError:  # the parent was killed
             stop()
 
-    signal.signal(signal.SIGTERM, stop)
+    stop_on_sigterm(stop)
     _limit_threads(threads)
     with suppress(EOFError, OSError):
         while True:

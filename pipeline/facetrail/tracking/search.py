@@ -14,7 +14,7 @@ from facetrail.jit import kernel
 from facetrail.model.face import DOUBTFUL, Box, Face, Image, Points, box_around
 
 SWEEP = 0.92  # seconds in which the whole picture is searched at every size
-SEARCH_TIME = 1.0  # seconds for which a lost face is looked for near its last place
+SEARCH_TIME = 1.0  # seconds for which a lost face is expected back, and keeps its turn under `max_faces`
 FLASH = 0.3  # seconds: an interruption this short, such as a flash or a broken frame, ends nothing
 FLAT = 4.0  # grey levels: a picture with less contrast shows only noise
 
@@ -70,8 +70,8 @@ class Searcher:
         dense = cut or self.sweep.dense
         if windows := [Window.whole(image, self.min_face)] if abrupt else self.sweep.due(image, interval):
             search(windows, dense=dense)
-        if faces or lost:  # a face that stands still may be free to be taken now
-            self.sweep.forget()
+        if faces or any(seconds <= SEARCH_TIME for _, seconds in lost):
+            self.sweep.forget()  # a face that stands still may be free to be taken now
         return sorted(faces, key=lambda face: -box_around(face.points)[2])
 
     def _around(self, image: Image, box: Box, seconds: float) -> Window:

@@ -25,6 +25,7 @@ FAR = 0.04  # face sizes, in x and y on average: a fit that ends this far from i
 JUMP = 1.1  # face sizes: how far a face is sought that is not where it was expected
 BLURRED, MOST_DOUBTS = 0.15, 2  # a face is followed through so many frames with as little confidence as this
 REFITS = 2  # at most
+RETURN_TIME = 6.0  # seconds for which a lost face's place is searched now and then: it may only be hidden
 SOON, SELDOM = 0.19, 1.0  # seconds between two views of a face: while it is new or unfamiliar, and otherwise
 FAMILIAR = 0.6  # the similarity with an earlier view
 # Two faces whose pixels correlate less than CHANGED are usually two people's, and more than UNCHANGED hardly ever.
@@ -175,6 +176,7 @@ class Tracker:
         for person in list(self._people.remembered):
             self._people.forget(person)
         self._tracks: list[Track] = []
+        self._given_up: list[Track] = []  # lost for longer than SEARCH_TIME
         self._chosen: int | None = None  # the id of the face at the anchors
         self._size = (0, 0)
 
@@ -252,7 +254,10 @@ class Tracker:
 
     def _follow_all(self, image: Image, change: Change) -> list[Person]:
         """Move each track on, or lose it. Returns the people of whom a new view was taken."""
-        self._tracks = [track for track in self._tracks if not track.lost or self._time - track.time <= SEARCH_TIME]
+        overdue = [track for track in self._tracks if track.lost and self._time - track.time > SEARCH_TIME]
+        self._tracks = [track for track in self._tracks if track not in overdue]
+        awaited = () if change is Change.CUT else (*self._given_up, *overdue)
+        self._given_up = [track for track in awaited if track.lost and self._time - track.time <= RETURN_TIME]
         seen = {
             track: found
             for track in self._tracks
@@ -303,7 +308,11 @@ class Tracker:
             begun.append(self._begin(face, image))
             self._chosen = self._people.id_of(begun[0], self._frame)
         known = [track.last.face.points for track in self._tracks if not track.lost]
-        lost = [(track.last.face.points, self._time - track.time) for track in self._tracks if track.lost]
+        lost = [
+            (track.last.face.points, self._time - track.time)
+            for track in (*self._tracks, *self._given_up)
+            if track.lost
+        ]
         return begun + [self._begin(face, image) for face in self._search.find(image, interval, change, known, lost)]
 
     def _begin(self, face: Face, image: Image) -> Person:

@@ -17,6 +17,7 @@ from facetrail.video.photo import read_photo
 from facetrail_training.evaluation.errors import face_errors
 
 BOX = (178.5, 85.5, 91, 91)
+JAW_ENDS = [0, 16]
 seeded = settings(derandomize=True, deadline=None, max_examples=40)
 
 
@@ -32,13 +33,13 @@ def face(model, portrait):
 
 def test_the_portrait_has_one_face_with_its_eyes_in_place(model, portrait):
     (found,) = model.detect(portrait)
-    assert found.confidence > 0.99 and found.point_confidence[1:].min() > DOUBTFUL
+    assert found.confidence > 0.99 and np.delete(found.point_confidence, JAW_ENDS).min() > DOUBTFUL
     assert found.points[[84, 85]] == pytest.approx(np.array([[203, 101], [247, 103]]), abs=2)
 
 
 @pytest.mark.xfail(strict=True, raises=AssertionError, reason="the model doubts the jaw's ends; see docs/accuracy.md")
-def test_the_end_of_the_portraits_jaw_is_trusted(model, portrait):
-    assert model.detect(portrait)[0].point_confidence[0] > DOUBTFUL
+def test_the_ends_of_the_portraits_jaw_are_trusted(model, portrait):
+    assert model.detect(portrait)[0].point_confidence[JAW_ENDS].min() > DOUBTFUL
 
 
 def test_every_kind_of_start_gives_the_same_fit(model, portrait, face):
